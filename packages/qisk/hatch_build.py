@@ -1,0 +1,23 @@
+"""Puts the shared code into the build, whether `_shared` is a link, a folder or a text file.
+
+Git stores the link as a text file on Windows and in ZIP downloads. An sdist must build alone,
+so each package has its own copy of this hook.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class SharedCode(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        package = f"{self.metadata.name}/_shared"
+        link = Path(self.root, "src", package)
+        if version == "editable":
+            if link.is_file():
+                raise OSError(f"{link} is not a link: clone with core.symlinks=true, or drop -e")
+            return
+        source = link.parent / link.read_text().strip() if link.is_file() else link
+        target = package if self.target_name == "wheel" else f"src/{package}"
+        build_data["force_include"][str(source.resolve(strict=True))] = target

@@ -1,0 +1,28 @@
+"""The one error that means "the input is wrong", as opposed to "the code is wrong"."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """A user's mistake. The message is one line that names the cause and the fix."""
+
+
+def choose(options: Mapping[str, T], name: str, what: str) -> T:
+    """Look up `name` in any letter case, or list the valid names.
+
+    >>> choose({"ncm": 1, "ranpac": 2}, "NCM", "classifier")
+    1
+    """
+    if name in options:
+        return options[name]
+    for key, value in options.items():
+        if key.casefold() == name.strip().casefold():
+            return value
+    close = get_close_matches(name, list(options), n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    listed = ", ".join(list(options)[:30]) + (", ..." if len(options) > 30 else "")
+    raise InputError(f"There is no {what} {name!r}{hint}. Choose from: {listed}.")

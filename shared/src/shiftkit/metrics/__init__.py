@@ -1,0 +1,1 @@
+"""Scores, as fractions. One with an empty denominator is undefined: NaN here, null in JSON."""

@@ -1,0 +1,121 @@
+"""The one way to write files that must survive: atomic, versioned and locked.
+
+A state file is an ``.npz`` archive. Its member ``__state__`` is a JSON tree in which each array
+is replaced by the name of the member that holds it, so loading never unpickles anything.
+"""
+
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from .errors import InputError
+
+_TREE = "__state__"
+_ARRAY = "__array__"
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is whole and on disk."""
+    if path.exists() and not path.is_file():  # /dev/stdout and pipes cannot be replaced
+        with path.open("wb") as device:
+            yield device
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Be the only run that writes `path`. The system frees the lock if the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is using {path}. Wait for it to finish.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read every array of an ``.npz`` file, refusing pickled ones."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not an .npz file, or is cut short. Use a whole copy.")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return {name: archive[name] for name in archive.files if name}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "allow_pickle" in str(error):
+            raise InputError(
+                f"{path} holds pickled objects, which could run code. "
+                "Save text as np.array(names, dtype=str)."
+            ) from None
+        raise InputError(f"{path} is damaged ({error}). Use a whole copy.") from None
+
+
+def save_state(path: Path, state: Mapping[str, Any], *, kind: str, version: int) -> None:
+    """Write a tree of dicts, lists, JSON scalars and arrays. Tuples come back as lists."""
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise TypeError(f"A {type(value).__name__} cannot be saved without pickling it.")
+        name = f"a{len(arrays)}"
+        arrays[name] = value
+        return {_ARRAY: name}
+
+    tree = json.dumps({"kind": kind, "version": version, "state": state}, default=set_aside)
+    arrays[_TREE] = np.frombuffer(tree.encode(), np.uint8)
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def load_state(path: Path, *, kind: str, version: int) -> dict[str, Any]:
+    """Read what `save_state` wrote. `version` is the newest that the caller understands."""
+    arrays = read_arrays(path)
+    try:
+        tree = json.loads(
+            arrays[_TREE].tobytes(),
+            object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node,
+        )
+        found_kind, found_version, state = tree["kind"], int(tree["version"]), tree["state"]
+    except (KeyError, ValueError, TypeError):
+        raise InputError(f"{path} is not a {kind} file. Name another file.") from None
+    if found_kind != kind:
+        raise InputError(f"{path} is a {found_kind} file, not a {kind} file. Name another file.")
+    check_version(path, found_version, version)
+    return dict(state)
+
+
+def check_version(path: Path, found: int, newest: int) -> None:
+    """Refuse a format from the future rather than misread it."""
+    if found > newest:
+        raise InputError(
+            f"{path} has format version {found}, and this release reads up to {newest}. "
+            "Upgrade the package."
+        )

@@ -1,0 +1,96 @@
+"""Tests and intervals, thin over SciPy. What cannot be computed is NaN."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import InputError
+from .metrics._common import paired
+
+
+class Interval(NamedTuple):
+    """A mean, its standard error and its confidence interval."""
+
+    mean: float
+    sem: float
+    low: float
+    high: float
+
+
+def t_interval(values: ArrayLike, *, level: float = 0.95) -> Interval:
+    """Student's interval for the mean of the defined values.
+
+    >>> round(t_interval([1.0, 2.0, 3.0]).high, 3)
+    4.484
+    """
+    from scipy.special import stdtrit
+
+    x = np.asarray(values, float)
+    x = x[~np.isnan(x)]
+    if x.size < 2:
+        return Interval(float(x[0]) if x.size else math.nan, math.nan, math.nan, math.nan)
+    mean, sem = float(x.mean()), float(x.std(ddof=1)) / math.sqrt(x.size)
+    half = sem * float(stdtrit(x.size - 1, (1 + level) / 2))
+    return Interval(mean, sem, mean - half, mean + half)
+
+
+def wilcoxon(first: ArrayLike, second: ArrayLike) -> float:
+    """The two-sided p-value of the signed-rank test on paired scores.
+
+    Equal pairs are dropped, and p is 1 if none is left. Up to 100 pairs it is exact, with ties too.
+
+    >>> wilcoxon([0.9, 0.8, 0.7, 0.9, 0.6, 0.8], [0.8, 0.7, 0.5, 0.6, 0.5, 0.7])
+    0.03125
+    """
+    from scipy import stats
+
+    a, b = paired(first, second)
+    # Rounded, or 0.9 - 0.8 and 0.8 - 0.7 would not tie.
+    differences = np.round(a.astype(float) - b, 12)
+    differences = differences[~np.isnan(differences)]
+    if not differences.size:
+        return math.nan
+    differences = differences[differences != 0]
+    if differences.size > 100:
+        return float(stats.wilcoxon(differences, method="approx").pvalue)
+    # SciPy's exact method assumes no ties. Doubled mid-ranks are whole, so count the sums.
+    ranks = np.rint(2 * stats.rankdata(np.abs(differences))).astype(int)
+    chance = np.zeros(ranks.sum() + 1)
+    chance[0] = 1
+    for rank in ranks:
+        chance = (chance + np.roll(chance, rank)) / 2
+    smaller = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
+    return min(1.0, 2 * float(chance[: smaller + 1].sum()))
+
+
+def holm(p_values: ArrayLike) -> np.ndarray:
+    """Holm's step-down correction. Undefined p-values stay undefined and do not count.
+
+    >>> holm([0.01, 0.04, 0.03])
+    array([0.03, 0.06, 0.06])
+    """
+    p = np.array(p_values, float)
+    order = np.argsort(p)[: np.sum(~np.isnan(p))]
+    p[order] = np.maximum.accumulate(p[order] * np.arange(order.size, 0, -1)).clip(max=1)
+    return p
+
+
+def fleiss_kappa(votes: ArrayLike) -> float:
+    """Agreement beyond chance; `votes` (items, categories) counts the raters who chose each.
+
+    >>> fleiss_kappa([[3, 0], [0, 3]])
+    1.0
+    """
+    counts = np.asarray(votes, float)
+    if not counts.size:
+        return math.nan
+    if counts.ndim != 2 or np.ptp(counts.sum(1)):
+        raise InputError("Fleiss' kappa needs a table with the same number of votes in each row.")
+    raters = counts[0].sum()
+    if raters < 2:
+        return math.nan
+    observed = np.mean(((counts**2).sum(1) - raters) / (raters * (raters - 1)))
+    expected = np.sum((counts.sum(0) / counts.sum()) ** 2)
+    return float((observed - expected) / (1 - expected)) if expected < 1 else math.nan

@@ -1,0 +1,56 @@
+"""Opens a table in whatever format it turns out to be."""
+
+import unicodedata
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+
+from ..errors import InputError
+from .arff import read_arff
+from .delimited import read_delimited
+from .records import read_json_lines, read_parquet
+from .source import open_bytes, text_lines
+from .table import Table
+
+
+@contextmanager
+def open_table(path: Path, *, expect: Collection[str] = ()) -> Iterator[Table]:
+    """Open CSV, TSV, ARFF, JSON Lines or Parquet: plain, compressed, or stdin as ``-``.
+
+    `expect` holds column names that the caller knows; they help to find a header under titles.
+    """
+    name = "stdin" if str(path) == "-" else str(path)
+    with ExitStack() as stack:
+        raw = open_bytes(path, stack)
+        if raw.peek(5).startswith(b"PAR1\x15"):
+            yield read_parquet(name, raw)
+            return
+        lines = text_lines(name, raw)
+        head = []
+        for line in lines:
+            head.append(line)
+            if line.strip() and not line.lstrip().startswith("%"):
+                break
+        first = head[-1].strip().lower() if head else ""
+        if not any(line.strip() for line in head):
+            raise InputError(f"{name} is empty.")
+        if first.startswith(("@relation", "@attribute")):
+            yield read_arff(name, chain(head, lines))
+        elif first.startswith(("{", "[{")) or first == "[":
+            yield read_json_lines(name, chain(head, lines))
+        else:
+            yield read_delimited(name, chain(head, lines), expect)
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The numbers and trimmed text of a list's non-empty lines, in any encoding."""
+    with ExitStack() as stack:
+        for number, line in enumerate(text_lines(str(path), open_bytes(path, stack)), 1):
+            if text := line.strip():
+                yield number, text
+
+
+def clean_name(text: str) -> str:
+    """One spelling for names that look the same: composed accents, plain single spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())

@@ -1,0 +1,1 @@
+"""Images in, embeddings out. Only `encoder`, `backends` and `device` import torch."""
