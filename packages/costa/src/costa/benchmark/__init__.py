@@ -1,0 +1,1 @@
+"""Runs methods over streams of known and unknown images, and scores them."""

@@ -1,0 +1,162 @@
+"""The results of a comparison, and the tables that they make."""
+
+from dataclasses import asdict, dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._shared.results import ResultTable, p_value, percent_interval, write_json
+from .._shared.stats import holm, wilcoxon
+from ..image_sets import PhotoSet
+from .evaluation import Episode, Trace
+from .setup import Setup
+
+HEADINGS = {"acc_s": "Acc_S", "acc_n": "Acc_N", "acc_h": "Acc_H"}
+# With fewer pairs, no outcome of the signed-rank test reaches p < 0.05.
+_ENOUGH_PAIRS = 6
+
+
+class Sample(NamedTuple):
+    """The first seed's stream for one pair of sets, and each method's trace on it."""
+
+    known: str
+    unknown: str
+    episode: Episode
+    traces: dict[str, Trace]
+
+
+@dataclass
+class Comparison:
+    """What `compare` found.
+
+    Attributes:
+        results: One dict for each pair of sets and method, as in the JSON file.
+        skipped: The images that could not be read.
+    """
+
+    setup: Setup
+    results: list[dict[str, Any]] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list, repr=False)
+    skipped: list[str] = field(default_factory=list)
+    embedding_seconds: float = 0.0
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The setup, with what its defaults came to."""
+        config = asdict(self.setup)
+        episodes = {sample.known: sample.episode for sample in self.samples}
+        if any(isinstance(episode.known, PhotoSet) for episode in episodes.values()):
+            embedder = self.setup.embedder
+            config.update(encoder=embedder.name, encoder_fingerprint=embedder.fingerprint)
+        config["preset"] = {k: "paper" if self.setup.is_paper(k) else "plain" for k in episodes}
+        config["templates"] = {name: list(e.task.templates) for name, e in episodes.items()}
+        config["unknown_share"] = "all" if (s := self.setup.unknown_share) is None else s
+        return config
+
+    def write_json(self, path: str | Path) -> None:
+        """Write what ``--json`` writes."""
+        write_json(Path(path), self.config, self.results, skipped=self.skipped)
+
+    def write_report(self, path: str | Path) -> None:
+        """Write what ``--report`` writes."""
+        from .report import comparison_report
+
+        comparison_report(self).write(Path(path))
+
+    def tables(self) -> list[ResultTable]:
+        """The scores, then the tests between methods if there are enough runs for any."""
+        scores = self._single() if len(self.samples) == 1 else self._grid()
+        return [scores, *self._tests()]
+
+    @property
+    def note(self) -> str:
+        seeds = self.setup.seeds
+        spread = f"mean ± 95% t interval over {seeds} seeds" if seeds > 1 else "one seed"
+        skipped = f" {len(self.skipped)} unreadable image(s) skipped." if self.skipped else ""
+        return f"In %, {spread}.{skipped}"
+
+    def _single(self) -> ResultTable:
+        known, unknown, episode, _ = self.samples[0]
+        headings = {**HEADINGS, "auroc": "AUROC", "fpr95": "FPR95"}
+        rows = [
+            [label(result), *(cell([result], key) for key in headings), rate(result)]
+            for result in self.results
+        ]
+        unknowns = int(np.sum(episode.stream.truth < 0))
+        size = f"{len(episode) - unknowns:,} known and {unknowns:,} unknown images."
+        columns = ["Method", *headings.values(), "Images/s"]
+        title = f"{short(known)} with {short(unknown)}"
+        return ResultTable(title, columns, rows, f"{size} {self.note}")
+
+    def _grid(self) -> ResultTable:
+        """As in the paper: a block of methods for each known set, and the unknown sets across."""
+        knowns, pools, methods = (self._distinct(key) for key in ("id", "ood", "method"))
+        groups = {short(pool): [pool] for pool in pools}
+        groups |= {"Mean": pools} if len(pools) > 1 else {}
+        blocks = {short(known): [known] for known in knowns}
+        blocks |= {"Mean": knowns} if len(knowns) > 1 else {}
+        rows = []
+        for title, block in blocks.items():
+            for method in methods:
+                own = [r for r in self.results if r["method"] == method and r["id"] in block]
+                cells = (
+                    cell([result for result in own if result["ood"] in group], key)
+                    for group in groups.values()
+                    for key in HEADINGS
+                )
+                rows.append([title, label(own[0]), *cells])
+        columns = [f"{group} {heading}" for group in groups for heading in HEADINGS.values()]
+        title = "Known sets by unknown sets"
+        return ResultTable(title, ["Known", "Method", *columns], rows, self.note, labels=2)
+
+    def _tests(self) -> list[ResultTable]:
+        # Seeds of one pair share their images, so they are the unit only when pairs are too few.
+        by_pair = len(self.samples) >= _ENOUGH_PAIRS
+        values: dict[str, list[float]] = {}
+        for result in self.results:
+            runs = [result] if by_pair else result["seeds"]
+            values.setdefault(result["method"], []).extend(run["acc_h"] for run in runs)
+        count = len(next(iter(values.values())))
+        if len(values) < 2 or count < _ENOUGH_PAIRS or np.isnan(list(values.values())).any():
+            return []
+        duels = list(combinations(values, 2))
+        raw = [wilcoxon(values[a], values[b]) for a, b in duels]
+        rows = [
+            [
+                b,
+                a,
+                f"{100 * np.mean(np.subtract(values[b], values[a])):.1f}",
+                p_value(p),
+                p_value(q),
+            ]
+            for (a, b), p, q in zip(duels, raw, holm(raw), strict=True)
+        ]
+        unit = "pairs of sets" if by_pair else "runs, which share images, so p is optimistic"
+        columns = ["Method", "Against", "Acc_H gain", "p", "Holm p"]
+        note = f"Two-sided, over {count} {unit}."
+        return [ResultTable("Wilcoxon signed-rank tests", columns, rows, note, labels=2)]
+
+    def _distinct(self, key: str) -> list[str]:
+        return list(dict.fromkeys(result[key] for result in self.results))
+
+
+def cell(results: list[dict[str, Any]], key: str) -> str:
+    """The mean of a score over `results`, with its interval over seeds."""
+    by_seed = np.mean([[seed[key] for seed in result["seeds"]] for result in results], axis=0)
+    return percent_interval(by_seed.tolist())
+
+
+def label(result: dict[str, Any]) -> str:
+    return f"{result['method']} ({result['caveat']})" if result["caveat"] else result["method"]
+
+
+def rate(result: dict[str, Any]) -> str:
+    speed = result["images"] / result["seconds"]
+    return f"{speed:,.0f}" if speed >= 10 else f"{speed:.2g}"
+
+
+def short(source: str) -> str:
+    """A path cut to its last two parts, for a heading."""
+    return "/".join(Path(source).parts[-2:]).lstrip("/") or source

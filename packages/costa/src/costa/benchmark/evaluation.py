@@ -1,0 +1,133 @@
+"""The one loop that runs a method over a stream. Labels stay here and never reach the method."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from .. import metrics
+from .._shared.errors import InputError
+from .._shared.state import load_state, save_state
+from .._shared.vision.images import ImageSource
+from ..image_sets import ImageSet, PhotoSet
+from ..methods import Method
+from ..task import Answers, Batch, Task
+from .streams import Stream
+
+SCORES = ("acc_s", "acc_n", "acc_h", "auroc", "fpr95", "false_rejection_rate")
+CHECKPOINT_SECONDS = 60.0
+_KIND, _VERSION = "costa run", 1
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A stream, the two image sets that it draws from, and the classes."""
+
+    task: Task
+    known: ImageSet
+    unknown: ImageSet
+    stream: Stream
+
+    def __len__(self) -> int:
+        return len(self.stream.truth)
+
+    def _place(self, position: int) -> tuple[ImageSet, int]:
+        side = self.unknown if self.stream.truth[position] == metrics.UNKNOWN else self.known
+        return side, int(self.stream.rows[position])
+
+    def image(self, position: int) -> ImageSource | None:
+        side, row = self._place(position)
+        return side.images[row] if isinstance(side, PhotoSet) else None
+
+    def batch(self, start: int, stop: int) -> Batch:
+        truth, rows = (column[start:stop] for column in self.stream)
+        embedding = np.empty((len(rows), self.task.prototypes.shape[1]), np.float32)
+        for side, taken in ((self.known, truth >= 0), (self.unknown, truth < 0)):
+            if taken.any():
+                embedding[taken] = side.embedding(rows[taken])
+
+        def crops(index: int, count: int) -> np.ndarray:
+            side, row = self._place(start + index)
+            return side.crops(row, count)
+
+        images = [x for i in range(len(rows)) if (x := self.image(start + i)) is not None]
+        return Batch(embedding, crops=crops, images=images if len(images) == len(rows) else None)
+
+    def digest(self) -> str:
+        """Changes whenever the classes, the images or their order do."""
+        digest = hashlib.sha256(self.task.prototypes.tobytes() + self.stream.truth.tobytes())
+        for start in range(0, len(self), 4096):
+            digest.update(self.batch(start, start + 4096).embedding.tobytes())
+        return digest.hexdigest()
+
+
+@dataclass
+class Trace:
+    """A method's answers so far, the time they took, and its caches' purity along the way."""
+
+    parts: list[Answers] = field(default_factory=list)
+    seconds: float = 0.0
+    purity: list[tuple[int, float]] = field(default_factory=list)
+
+    @property
+    def answers(self) -> Answers:
+        if len(self.parts) > 1:
+            self.parts = [Answers.join(self.parts)]
+        return self.parts[0]
+
+    def scores(self, truth: np.ndarray) -> dict[str, float]:
+        label, _, score, _ = self.answers
+        return {
+            name: getattr(metrics, name)(truth, score if name in ("auroc", "fpr95") else label)
+            for name in SCORES
+        }
+
+
+def evaluate(
+    method: Method,
+    episode: Episode,
+    *,
+    checkpoint: Path | None = None,
+    advance: Callable[[int], None] = lambda _: None,
+) -> Trace:
+    """Run `method` from its start, or from `checkpoint`, which is renewed every minute."""
+    method.start(episode.task)
+    trace = _resume(checkpoint, method) if checkpoint and checkpoint.exists() else Trace()
+    done = len(trace.answers.label) if trace.parts else 0
+    advance(done)
+    saved_at, every = trace.seconds, max(1, len(episode) // 50)
+    for start in range(done, len(episode), method.batch_size):
+        began = time.perf_counter()
+        batch = episode.batch(start, start + method.batch_size)
+        answers = method.step(batch)
+        trace.seconds += time.perf_counter() - began
+        if any(np.shape(column) != (len(batch),) for column in answers):
+            raise InputError(f"{type(method).__name__}.step must give one answer for each image.")
+        trace.parts.append(answers)
+        stop = start + len(batch)
+        if stop // every > start // every and (held := method.remembered()) and len(held[0]):
+            trace.purity.append((stop, float(np.mean(episode.stream.truth[held[0]] == held[1]))))
+        finished = stop == len(episode)
+        if checkpoint and trace.seconds - saved_at > (1 if finished else CHECKPOINT_SECONDS):
+            state = {
+                "answers": list(trace.answers),
+                "seconds": trace.seconds,
+                "purity": trace.purity,
+                "method": {} if finished else method.state_dict(),
+            }
+            save_state(checkpoint, state, kind=_KIND, version=_VERSION)
+            saved_at = trace.seconds
+        advance(len(batch))
+    return trace
+
+
+def _resume(checkpoint: Path, method: Method) -> Trace:
+    try:
+        state = load_state(checkpoint, kind=_KIND, version=_VERSION)
+    except InputError:  # it is only a cache
+        return Trace()
+    method.load_state_dict(state["method"])
+    return Trace([Answers(*state["answers"])], state["seconds"], [*map(tuple, state["purity"])])

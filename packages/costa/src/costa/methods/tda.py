@@ -1,0 +1,58 @@
+"""TDA (Karmanov et al., CVPR 2024): a positive and a negative cache, with no training.
+
+This is the open-set form of AdaND's benchmark: one view, and rejection by the frozen classifier.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..maths import affinity, entropy, scaled_entropy, softmax
+from ..task import Answers, Batch, Task
+from .base import Method
+from .caches import EntropyCache, contents
+from .threshold import AdaptiveThreshold
+
+NEGATIVE_ALPHA, NEGATIVE_BETA = 0.117, 1.0
+
+
+@dataclass(kw_only=True)
+class TDA(Method):
+    """Rejected images enter the caches too, as in that benchmark, unless `gated`."""
+
+    alpha: float = 2.0
+    beta: float = 5.0
+    gated: bool = False
+
+    def start(self, task: Task) -> None:
+        self.task = task
+        classes, dimensions = task.prototypes.shape
+        self.positive_ = EntropyCache(classes, 3, dimensions)
+        self.negative_ = EntropyCache(classes, 2, dimensions)
+        self.masks_ = np.zeros((classes, 2, classes), np.float32)
+        self.threshold_ = AdaptiveThreshold()
+        self.position_ = 0
+
+    def step(self, batch: Batch) -> Answers:
+        return Answers.join([self._answer(f) for f in batch.features])
+
+    def _answer(self, f: np.ndarray) -> Answers:
+        logits = self.task.logits(f)
+        p = softmax(logits)
+        score, label, doubt = 1 - p.max(), int(p.argmax()), float(entropy(p))
+        threshold = self.threshold_.push(score)
+        if score <= threshold or not self.gated:
+            self.positive_.offer(label, f, doubt, self.position_)
+            if 0.2 < scaled_entropy(p) < 0.5:
+                slot = self.negative_.offer(label, f, doubt, self.position_)
+                if slot is not None:
+                    self.masks_[label, slot] = p > 0.03
+        self.position_ += 1
+        support = affinity(self.positive_.features_ @ f, self.alpha, self.beta)  # (C, 3)
+        objection = affinity(self.negative_.features_ @ f, NEGATIVE_ALPHA, NEGATIVE_BETA)  # (C, 2)
+        logits += (support * self.positive_.filled).sum(1)
+        logits -= objection.ravel() @ self.masks_.reshape(-1, len(logits))
+        return Answers.decide(softmax(logits)[None], np.array([score]), threshold)
+
+    def remembered(self) -> tuple[np.ndarray, np.ndarray]:
+        return contents(self.positive_)

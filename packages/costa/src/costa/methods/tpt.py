@@ -1,0 +1,108 @@
+"""TPT (Shu et al., NeurIPS 2022): tune the prompt for each image, then forget it.
+
+This is the open-set form of AdaND's benchmark: only an image that zero-shot rejection accepts gets
+a step. TPT tunes one prompt, so where a task has several templates it takes the plain one.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.transforms import v2
+
+from .._shared.errors import InputError
+from .._shared.vision.images import read_image
+from ..crops import random_crops
+from ..maths import confident_views, softmax, unit
+from ..prompts import DEFAULT_TEMPLATES, fill
+from ..task import Answers, Batch, Task
+from .base import Method
+from .gradients import encoder_of, entropy
+from .threshold import AdaptiveThreshold
+
+PROMPTS_A_PASS = 100
+
+
+@dataclass(kw_only=True)
+class TPT(Method):
+    """Tunes the words before the class name. That benchmark has no `augmix` on ImageNet."""
+
+    batch_size: int = 4
+    views: int = 64
+    lr: float = 5e-3
+    augmix: bool = False
+
+    def start(self, task: Task) -> None:
+        self.encoder = encoder_of(task, "tpt")
+        if not task.templates:
+            raise InputError("tpt tunes a prompt, so it needs classes by name. Drop --examples.")
+        self.scale = task.scale
+        template = (task.templates if len(task.templates) == 1 else DEFAULT_TEMPLATES)[0]
+        self.tokens = self.encoder.tokenize([fill(template, name) for name in task.names])
+        empty, opening = self.encoder.tokenize(["", template.partition("{}")[0].strip()])
+        shared = (self.tokens == opening).all(0).cumprod(0).bool()
+        self.slots = torch.nonzero(shared & (opening != empty))[:, 0]
+        if not len(self.slots):
+            raise InputError("tpt needs a template with words before {}, such as 'a photo of {}'.")
+        self.context = self.encoder.backend.token_embedding()(opening[self.slots])
+        self.text = self._classifier(self.context)
+        self.gate_ = AdaptiveThreshold()
+        self.threshold_ = AdaptiveThreshold()
+        self.position_ = 0
+
+    def step(self, batch: Batch) -> Answers:
+        return Answers.join([self._answer(batch, i) for i in range(len(batch))])
+
+    def _answer(self, batch: Batch, i: int) -> Answers:
+        whole = batch.views(i, 1)
+        p = softmax(self.scale * whole @ self.text.T)
+        if 1 - p.max() < self.gate_.push(1 - p.max()):
+            views = self._views(batch, i)
+            best = views[confident_views(softmax(self.scale * views @ self.text.T))]
+            p = softmax(self.scale * whole @ self._classifier(self.tuned_context(best)).T)
+        self.position_ += 1
+        score = 1 - p.max(1)
+        return Answers.decide(p, score, self.threshold_.push(score))
+
+    def tuned_context(self, views: np.ndarray) -> Tensor:
+        """The context after one AdamW step on the entropy of the views' (V, D) mean prediction."""
+        device = self.encoder.device
+        text = torch.tensor(self.text, device=device, requires_grad=True)
+        log_p = (self.scale * torch.tensor(views, device=device) @ text.T).log_softmax(1)
+        (slope,) = torch.autograd.grad(entropy(log_p.logsumexp(0) - math.log(len(views))), text)
+        # Through the text tower in chunks, so that memory does not grow with the classes.
+        context = self.context.clone().requires_grad_()
+        chunks = zip(self.tokens.split(PROMPTS_A_PASS), slope.split(PROMPTS_A_PASS), strict=True)
+        for tokens, part in chunks:
+            self._encode(tokens, context).backward(part)
+        torch.optim.AdamW([context], lr=self.lr).step()
+        return context.detach()
+
+    @torch.no_grad()
+    def _classifier(self, context: Tensor) -> np.ndarray:
+        chunks = [self._encode(tokens, context) for tokens in self.tokens.split(PROMPTS_A_PASS)]
+        return torch.cat(chunks).cpu().numpy()
+
+    def _encode(self, tokens: Tensor, context: Tensor) -> Tensor:
+        def swap(_layer: nn.Module, _inputs: object, looked_up: Tensor) -> Tensor:
+            return looked_up.index_copy(1, self.slots, context.expand(len(looked_up), -1, -1))
+
+        with self.encoder.backend.token_embedding().register_forward_hook(swap):
+            return nn.functional.normalize(self.encoder.backend.encode_tokens(tokens))
+
+    def _views(self, batch: Batch, i: int) -> np.ndarray:
+        if not self.augmix or self.views == 1 or batch.images is None:
+            return batch.views(i, self.views)
+        seeds = np.random.SeedSequence([self.seed, self.position_]).generate_state(self.views)
+        image = read_image(batch.images[i], min_side=4 * self.encoder.size)
+        crops = random_crops(image, seeds[1:].tolist(), self.encoder.size, self.encoder.device)
+        mix = v2.AugMix(severity=1, all_ops=False)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(seeds[0]))
+            mixed = torch.stack([mix(crop) for crop in crops.round().to(torch.uint8)])
+        return np.concatenate([batch.views(i, 1), unit(self.encoder.encode(mixed))])
+
+    def encoder_passes(self) -> float:
+        return self.views + len(self.tokens) / 2  # a prompt costs about a sixth of an image, thrice
