@@ -8,12 +8,13 @@ import warnings
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import typer
 
-from .console import say
+from .console import say, show
 from .errors import InputError
+from .results import ResultTable
 
 
 class Format(StrEnum):
@@ -88,3 +89,24 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None] = ()) -> 
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"Cannot write {path}: {folder} is not a writable folder.")
+
+
+class Results(Protocol):
+    """What a command that measures something hands back."""
+
+    def tables(self) -> list[ResultTable]: ...
+
+    def write_json(self, path: Path) -> None: ...
+
+    def write_report(self, path: Path) -> None: ...
+
+
+def publish(results: Results, form: Format, json: Path | None, report: Path | None) -> None:
+    """Print the tables, and write the files that were asked for."""
+    for table in results.tables():
+        show(table, form)
+    if json:
+        results.write_json(json)
+    if report:
+        results.write_report(report)
+        say(f"Report: {report}")

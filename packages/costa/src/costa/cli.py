@@ -127,13 +127,7 @@ def run(
       costa run --id birds/stream --examples birds/examples --ood flowers --report run.html
     """
     comparison = compare(_setup(locals()), method or ["zero-shot", "adand", "costa"])
-    for table in comparison.tables():
-        show(table, form)
-    if json:
-        comparison.write_json(json)
-    if report:
-        comparison.write_report(report)
-        say(f"Report: {report}")
+    cli.publish(comparison, form, json, report)
 
 
 @app.command()
@@ -171,14 +165,7 @@ def ablate(
     setup = _setup(locals())
     from .benchmark import ablations
 
-    study = ablations.ablate(setup, only or ())
-    for name in study.runs:
-        show(study.table(name), form)
-    if json:
-        write_json(json, study.config, study.results)
-    if report:
-        study.report().write(report)
-        say(f"Report: {report}")
+    cli.publish(ablations.ablate(setup, only or ()), form, json, report)
 
 
 def _setup(options: dict[str, Any]) -> Setup:

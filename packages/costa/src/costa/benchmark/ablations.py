@@ -9,7 +9,7 @@ from typing import Any
 from .._shared.console import say
 from .._shared.errors import InputError, choose
 from .._shared.report import Report
-from .._shared.results import ResultTable
+from .._shared.results import ResultTable, write_json
 from ..image_sets import StoredSet
 from ..methods import create_method
 from .comparison import HEADINGS, Comparison, cell, label
@@ -83,13 +83,19 @@ class Study:
         timing = " Seconds include encoding from an empty cache." if name == "time" else ""
         return ResultTable(ABLATIONS[name].title, columns, rows, run.note + timing)
 
-    def report(self) -> Report:
+    def tables(self) -> list[ResultTable]:
+        return [self.table(name) for name in self.runs]
+
+    def write_json(self, path: Path) -> None:
+        write_json(path, self.config, self.results)
+
+    def write_report(self, path: Path) -> None:
         report = Report("costa: ablations", "Each table changes one part of COSTA.", self.config)
         for name, runs in self.runs.items():
             report.table(self.table(name))
             if name in ("admission", "detector", "score"):
                 plot_progress(report, runs[0].samples[0], f": {ABLATIONS[name].title.lower()}")
-        return report
+        report.write(path)
 
 
 def ablate(setup: Setup, names: Sequence[str] = ()) -> Study:

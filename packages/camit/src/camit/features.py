@@ -1,0 +1,104 @@
+"""Embeddings with their class, year and split: from a data set and an encoder, or from a file."""
+
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ._shared.console import progress
+from ._shared.errors import InputError
+from ._shared.state import read_arrays
+from ._shared.tables import parse_year
+from ._shared.vision.embedder import Embedder
+from ._shared.vision.images import UnreadableImage
+from .catalog import open_catalog
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+_ARRAYS = ("embedding", "label", "year", "split")
+
+
+@dataclass(frozen=True)
+class Features:
+    """Raw embeddings (N, D), and for each its class name, year and whether it is for testing.
+
+    Attributes:
+        paths: The photo behind each row; empty for a features file.
+        skipped: Photos that could not be read.
+    """
+
+    embedding: np.ndarray
+    label: np.ndarray
+    year: np.ndarray
+    is_test: np.ndarray
+    paths: list[Path] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+    @property
+    def years(self) -> list[int]:
+        return np.unique(self.year).tolist()
+
+
+def read_features(path: Path) -> Features:
+    """Read an ``.npz`` with ``embedding``, ``label``, ``year`` and ``split``."""
+    arrays = read_arrays(path)
+    if absent := [name for name in _ARRAYS if name not in arrays]:
+        raise InputError(f"{path} needs an array {absent[0]!r}. It has: {', '.join(arrays)}.")
+    embedding = arrays["embedding"]
+    if embedding.ndim != 2 or not embedding.size or embedding.dtype.kind not in "fiu":
+        raise InputError(f"{path}: 'embedding' must be numbers, N × D, not {embedding.shape}.")
+    if uneven := [name for name in _ARRAYS[1:] if arrays[name].shape != (len(embedding),)]:
+        raise InputError(
+            f"{path}: {uneven[0]!r} needs one entry for each of {len(embedding)} rows."
+        )
+    # A row's sum is finite only if the row is, and needs no second array of the full size.
+    if (bad := ~np.isfinite(embedding.sum(1, dtype=float))).any():
+        raise InputError(
+            f"{path}: 'embedding' is NaN or infinite in {bad.sum()} row(s), first in row "
+            f"{bad.argmax()}. Drop those rows or embed them again."
+        )
+    spellings, index = np.unique(_text(arrays["year"]), return_inverse=True)
+    years = [parse_year(spelling) for spelling in spellings.tolist()]
+    if None in years:
+        raise InputError(f"{path}: '{spellings[years.index(None)]}' is not a four-digit year.")
+    split = np.char.lower(_text(arrays["split"]))
+    if other := set(split.tolist()) - {"train", "test"}:
+        raise InputError(f"{path}: 'split' must be train or test, not {min(other)!r}.")
+    return Features(embedding, _text(arrays["label"]), np.array(years)[index], split == "test")
+
+
+def _text(array: np.ndarray) -> np.ndarray:
+    decoded = np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
+    return np.char.strip(decoded.astype(str))
+
+
+def embed_dataset(dataset: Path, embedder: Embedder, *, need_split: bool = True) -> Features:
+    """Embed a data set's labelled boxes through the cache. Unreadable photos are left out."""
+    with open_catalog(dataset) as catalog:
+        boxes = catalog.labelled()
+    if not boxes:
+        raise InputError(f"{dataset} has no labelled photos. Import some with a label column.")
+    if need_split and (loose := sum(box.split is None for box in boxes)):
+        raise InputError(f"{loose:,} photos are in no split. Run `camit split {dataset}` first.")
+    vectors, kept, skipped = np.zeros((0, 0), np.float32), [], []
+    with progress(f"Embedding with {embedder.checkpoint.name}", len(boxes)) as advance:
+        for box, result in zip(boxes, embedder.embed(box.path for box in boxes), strict=True):
+            if isinstance(result, UnreadableImage):
+                warnings.warn(f"{result} Skipped.", stacklevel=2)
+                skipped.append(result.item)
+            else:
+                if not kept:
+                    vectors = np.empty((len(boxes), len(result)), np.float32)
+                vectors[len(kept)] = result
+                kept.append(box)
+            advance(1)
+    if not kept:
+        raise InputError(f"No photo of {dataset} can be read. If they were moved, move them back.")
+    return Features(
+        vectors[: len(kept)],
+        np.array([box.label for box in kept]),
+        np.array([box.year for box in kept]),
+        np.array([box.split == "test" for box in kept]),
+        [box.path for box in kept],
+        skipped,
+    )

@@ -1,0 +1,52 @@
+"""Sets test boxes aside for each class and year, keeping every group on one side."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ._shared.errors import InputError
+from .catalog import Box, open_catalog
+
+TEST_PER_CELL = 30
+
+
+class Cell(NamedTuple):
+    """One class in one year, and its boxes on each side."""
+
+    label: str
+    year: int
+    train: int
+    test: int
+
+
+def choose_test_groups(boxes: Sequence[Box], per_cell: int, seed: int) -> set[str]:
+    """Whole groups, up to `per_cell` boxes of a cell and at most half of it."""
+    sizes = Counter((box.label, box.year) for box in boxes)
+    room = {cell: min(per_cell, size // 2) for cell, size in sizes.items()}
+    groups: dict[str, Counter[tuple[str, int]]] = {}
+    for box in boxes:
+        groups.setdefault(box.group, Counter())[box.label, box.year] += 1
+    chosen = set()
+    # Ordered by hash, so that adding a year leaves the split of the other years as it was.
+    for group in sorted(
+        groups, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest()
+    ):
+        if all(count <= room[cell] for cell, count in groups[group].items()):
+            chosen.add(group)
+            for cell, count in groups[group].items():
+                room[cell] -= count
+    return chosen
+
+
+def split(dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, seed: int = 0) -> list[Cell]:
+    """Split a data set's labelled boxes, in place of any earlier split."""
+    with open_catalog(Path(dataset), write=True) as catalog:
+        if not (boxes := catalog.labelled()):
+            raise InputError(f"{dataset} has no labelled photos. Import some with a label column.")
+        test = choose_test_groups(boxes, test_per_cell, seed)
+        catalog.set_split(("test" if box.group in test else "train", box.id) for box in boxes)
+    counts = Counter((box.label, box.year, box.group in test) for box in boxes)
+    cells = sorted({key[:2] for key in counts})
+    return [Cell(*cell, counts[*cell, False], counts[*cell, True]) for cell in cells]

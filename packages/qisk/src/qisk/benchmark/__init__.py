@@ -1,0 +1,1 @@
+"""Runs methods over drifting streams, and scores them."""

@@ -1,0 +1,175 @@
+"""Runs every method on every stream for every seed, in parallel through joblib."""
+
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
+
+from .. import metrics
+from .._shared.console import progress
+from .._shared.errors import InputError, choose
+from .._shared.results import mean_over_seeds
+from ..files.load import load_stream
+from ..kernels import fidelity
+from ..paper import QuantumNystroem
+from ..paper.qubits import ToQubits
+from .comparison import CEILING, Comparison
+from .methods import ABLATIONS, DEFAULT_METHODS, METHODS, Maker
+from .protocols import WINDOW, Schedule, evaluate
+from .streams import GENERATORS, ROWS, Stream, generate
+
+SCORES = (
+    "mean_accuracy",
+    "worst_accuracy",
+    "balanced_accuracy",
+    "worst_balanced_accuracy",
+    "macro_f1",
+    "log_loss",
+    "rows_per_second",
+    "model_bytes",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What to run on. The fields are the options of ``qisk bench``.
+
+    Attributes:
+        streams: Names of generators, or tables on disk.
+        label_batch: Test then train, with labels after so many rows. None is the paper's protocol.
+        rows: The length of generated streams (3,000 by default), and the most read from a file.
+        target: The label's column in files, if it is not found by name or as the last.
+        jobs: Worker processes; by default one for each core, or what joblib is configured to use.
+    """
+
+    streams: Sequence[str | Path] = ("sea", "hyperplane")
+    seeds: int = 10
+    label_batch: int | None = None
+    window: int = WINDOW
+    rows: int | None = None
+    target: str | None = None
+    jobs: int = -1
+
+
+def compare(
+    setup: Setup, methods: Sequence[str] | Mapping[str, Maker] = DEFAULT_METHODS
+) -> Comparison:
+    """Score named methods, or your own as a mapping from a name to a function of the seed."""
+    if not isinstance(methods, Mapping):
+        methods = {name.lower(): choose(METHODS, name, "method") for name in methods}
+    schedule = Schedule(setup.label_batch, setup.window)
+    streams = {str(source): _open(str(source), setup, schedule) for source in setup.streams}
+    jobs = [
+        (name, method, seed)
+        for name in streams
+        for method in methods
+        for seed in range(setup.seeds)
+    ]
+    work = (delayed(_run)(methods[m], streams[s][seed], schedule, seed) for s, m, seed in jobs)
+    runs: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    with progress("Running methods", len(jobs)) as advance:
+        # Not every joblib backend can hand results back one by one.
+        try:
+            parallel = Parallel(setup.jobs, return_as="generator")
+        except ValueError:
+            parallel = Parallel(setup.jobs)
+        for (name, method, _), run in zip(jobs, parallel(work), strict=True):
+            runs.setdefault((name, method), []).append(run)
+            advance(1)
+    results = []
+    for name, by_seed in streams.items():
+        rows = {method: runs[name, method] for method in methods}
+        if by_seed[0].concept is not None:
+            rows[CEILING] = [_ceiling(s, schedule, seed) for seed, s in enumerate(by_seed)]
+        for method, seeds in rows.items():
+            results.append({"stream": name, "method": method, **mean_over_seeds(seeds, SCORES)})
+    return Comparison(setup, schedule, {name: each[0] for name, each in streams.items()}, results)
+
+
+def ablate(setup: Setup) -> Comparison:
+    """The paper's method with one part changed at a time, and the Nyström map's fidelity."""
+    comparison = compare(setup, ABLATIONS)
+    for name, stream in comparison.streams.items():
+        angles = ToQubits(stream.X[: setup.window])(stream.X[: setup.window])
+        exact = fidelity(angles, angles)
+        for anchors in (8, 16, 32):
+            maps = (QuantumNystroem(n_anchors=anchors, random_state=s) for s in range(setup.seeds))
+            errors = [
+                np.linalg.norm(exact - f @ f.T) for f in (m.fit_transform(angles) for m in maps)
+            ]
+            kept = 1 - np.mean(errors) / np.linalg.norm(exact)
+            comparison.fidelity.append({"stream": name, "anchors": anchors, "fidelity": kept})
+    return comparison
+
+
+def _open(source: str, setup: Setup, schedule: Schedule) -> list[Stream]:
+    """The stream for each seed. A file is the same for all; the seed still reaches the methods."""
+    if source.lower() in GENERATORS:
+        rows = setup.rows or ROWS
+        streams = [generate(source.lower(), rows=rows, seed=s) for s in range(setup.seeds)]
+    elif source == "-" or Path(source).exists():
+        X, y = load_stream(Path(source), target=setup.target, rows=setup.rows)
+        about = f"{len(y):,} rows, {X.shape[1]} features, {y.max() + 1} classes, in file order."
+        streams = [Stream(X, y, about=about)] * setup.seeds
+    else:
+        raise InputError(f"{source!r} is not a file or one of: {', '.join(GENERATORS)}.")
+    if len(schedule.scored(len(streams[0].y))) < schedule.scored_per_window:
+        raise InputError(
+            f"{source} has {len(streams[0].y)} labelled rows, too few to score one window of "
+            f"{schedule.window}. Give more rows or a smaller --window."
+        )
+    return streams
+
+
+def _run(
+    make: Callable[[int], Any], stream: Stream, schedule: Schedule, seed: int
+) -> dict[str, Any]:
+    learner = make(seed)
+    # One thread, so that speeds compare and sums do not depend on the number of workers.
+    with threadpool_limits(1):
+        predicted, p_true, seconds = evaluate(learner, stream.X, stream.y, schedule)
+    scored = schedule.scored(len(stream.y))
+    # A learner counts the rows that it learned from; the plots need positions in the stream.
+    learned = np.setdiff1d(np.arange(len(stream.y)), [] if schedule.label_batch else scored)
+    return {
+        "seed": seed,
+        **_scores(stream.y[scored], predicted[scored], schedule),
+        "log_loss": float(-np.log(p_true[scored].clip(1e-6)).mean()),
+        "rows_per_second": len(stream.y) / seconds,
+        "model_bytes": _size(learner),
+        "drifts": [int(learned[count - 1]) + 1 for count in getattr(learner, "drifts_", [])],
+    }
+
+
+def _size(learner: object) -> float:
+    try:
+        return len(pickle.dumps(learner))
+    except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
+        return np.nan
+
+
+def _ceiling(stream: Stream, schedule: Schedule, seed: int) -> dict[str, Any]:
+    assert stream.concept is not None
+    scored = schedule.scored(len(stream.y))
+    found = _scores(stream.y[scored], stream.concept[scored], schedule)
+    return {"seed": seed, **dict.fromkeys(SCORES, np.nan), **found}
+
+
+def _scores(y: np.ndarray, predicted: np.ndarray, schedule: Schedule) -> dict[str, Any]:
+    size = schedule.scored_per_window
+    windows = metrics.window_scores(y, predicted, window=size)
+    return {
+        "mean_accuracy": metrics.accuracy(y, predicted),
+        "worst_accuracy": windows.min(),
+        "balanced_accuracy": metrics.balanced_accuracy(y, predicted),
+        "worst_balanced_accuracy": metrics.worst_window(
+            y, predicted, window=size, score=metrics.balanced_accuracy
+        ),
+        "macro_f1": metrics.macro_f1(y, np.where(predicted < 0, None, predicted)),
+        "window_accuracy": windows.tolist(),
+    }

@@ -1,0 +1,183 @@
+"""Decides what each column of a table is, from its first rows, and turns cells into numbers."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .._shared.errors import InputError, choose
+from .._shared.tables import NumberStyle, Row, Table, clean_name, is_missing
+from ..categories import category_code
+from .dates import PARTS, date_features, infer_day_first, parse_date
+
+SAMPLE = 200
+KINDS = ("number", "category", "date", "date-dmy", "date-mdy", "drop")
+_TARGET_NAMES = ("target", "label", "class")
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+_WARNINGS_A_COLUMN = 3
+
+
+@dataclass
+class Schema:
+    """The label's column, and the kind of each other one. It is plain data, so it can be saved."""
+
+    target: str
+    kinds: dict[str, str]
+    decimal: str = "."
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def infer(
+        cls,
+        table: Table,
+        sample: Sequence[Row],
+        *,
+        target: str | None = None,
+        kinds: Mapping[str, str] | None = None,
+    ) -> "Schema":
+        """`kinds` overrides what would be inferred, by column name."""
+        rows = [row.cells for row in sample if not row.problem]
+        if not rows:
+            first = f" (line {sample[0].line}: {sample[0].problem})" if sample else ""
+            raise InputError(f"{table.name} has no usable rows under its header{first}.")
+        columns = {
+            name: [row[i] for row in rows if not is_missing(row[i])]
+            for i, name in enumerate(table.columns)
+        }
+        style = NumberStyle.infer((cell for row in rows for cell in row), table.separator)
+        named = table.require(target) if target else table.find(*_TARGET_NAMES)
+        schema = cls(table.columns[-1 if named is None else named], {}, style.decimal)
+        _check_target(table, schema.target, columns.pop(schema.target), style)
+        forced = {
+            table.columns[table.require(name)]: choose(
+                dict(zip(KINDS, KINDS, strict=True)), kind, "type"
+            )
+            for name, kind in (kinds or {}).items()
+        }
+        if schema.target in forced:
+            raise InputError(f"{schema.target!r} is the target. Name another with --target.")
+        for name, cells in columns.items():
+            declared = "category" if name in table.categorical else None
+            kind = forced.get(name) or declared or _kind(cells, style)
+            if kind == "date":
+                day_first, guessed = infer_day_first(cells)
+                kind, other = ("date-dmy", "date-mdy") if day_first else ("date-mdy", "date-dmy")
+                if guessed:
+                    schema.notes.append(
+                        f"Dates such as {cells[0]} in {name!r} are ambiguous and were read as "
+                        f"{kind}. If that is wrong, add --type '{name}={other}'."
+                    )
+            if name not in forced and _is_id(cells, kind, style):
+                schema.notes.append(
+                    f"{name!r} looks like an id. Leave it out with --drop '{name}'."
+                )
+            schema.kinds[name] = kind
+        if set(schema.kinds.values()) <= {"drop"}:
+            raise InputError(f"{table.name} has no column to predict {schema.target!r} from.")
+        return schema
+
+    @property
+    def features(self) -> list[str]:
+        """The names of the model's inputs. A date gives three."""
+        names = []
+        for name, kind in self.kinds.items():
+            if kind.startswith("date"):
+                names += [f"{name} ({part})" for part in PARTS]
+            elif kind != "drop":
+                names.append(name)
+        return names
+
+    @property
+    def categorical(self) -> list[bool]:
+        """For each of `features`, whether it holds category codes."""
+        return [self.kinds.get(name) == "category" for name in self.features]
+
+    def describe(self) -> list[str]:
+        """What was decided, a line for each kind of column."""
+        lines = [f"Target: {self.target}"]
+        titles = {"number": "Numbers", "category": "Categories", "date": "Dates", "drop": "Dropped"}
+        for prefix, title in titles.items():
+            if names := [name for name, kind in self.kinds.items() if kind.startswith(prefix)]:
+                more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+                lines.append(f"{title}: {', '.join(names[:12])}{more}")
+        return lines
+
+
+def _number(cell: str, style: NumberStyle) -> float | None:
+    value = style.parse(cell)
+    return _BOOLEANS.get(cell.lower()) if value is None else value
+
+
+def _kind(cells: list[str], style: NumberStyle) -> str:
+    if sum(_number(cell, style) is not None for cell in cells) >= 0.9 * len(cells):
+        return "number"
+    dates = sum(any(parse_date(cell, first) for first in (True, False)) for cell in cells)
+    return "date" if dates >= 0.9 * len(cells) else "category"
+
+
+def _is_id(cells: list[str], kind: str, style: NumberStyle) -> bool:
+    if len(cells) < 20 or len(set(cells)) < len(cells):
+        return False
+    if kind != "number":
+        return kind == "category"
+    numbers = [style.parse(cell) or 0.0 for cell in cells]
+    return all(x.is_integer() for x in numbers) and numbers == sorted(numbers)
+
+
+def _check_target(table: Table, name: str, cells: list[str], style: NumberStyle) -> None:
+    distinct = set(cells)
+    fractions = sum((style.parse(cell) or 0.0) % 1 > 0 for cell in distinct)
+    if fractions > 20 or (len(cells) >= 100 and len(distinct) > 0.95 * len(cells)):
+        raise InputError(
+            f"{name!r} has {len(distinct)} values in the first {len(cells)} rows of {table.name}, "
+            "so it does not look like a class. Name the label's column with --target."
+        )
+
+
+class RowParser:
+    """Turns one table's rows into features and labels. A cell that does not fit is missing."""
+
+    def __init__(self, schema: Schema, table: Table) -> None:
+        self._name = table.name
+        self._style = NumberStyle(schema.decimal)
+        self._target = table.find(schema.target)
+        used = {name: kind for name, kind in schema.kinds.items() if kind != "drop"}
+        self._columns = [(name, table.find(name), kind) for name, kind in used.items()]
+        self.absent = [name for name, position, _ in self._columns if position is None]
+        self.misfits: Counter[str] = Counter()
+
+    def features(self, row: Row) -> list[float]:
+        values: list[float] = []
+        for name, position, kind in self._columns:
+            cell = "" if position is None else row.cells[position]
+            if kind == "number":
+                if (value := _number(cell, self._style)) is None:
+                    self._misfit(row, name, cell, "category")
+                values.append(math.nan if value is None else value)
+            elif kind == "category":
+                values.append(math.nan if is_missing(cell) else category_code(clean_name(cell)))
+            else:
+                date = parse_date(cell, kind == "date-dmy")
+                if date is None and not is_missing(cell):
+                    self._misfit(row, name, cell, "date-mdy" if kind == "date-dmy" else "date-dmy")
+                values += date_features(date) if date else [math.nan] * len(PARTS)
+        return values
+
+    def label(self, row: Row) -> tuple[str, str] | None:
+        """The class's key, the same for 1 and 1.0, and its spelling; None if there is no label."""
+        cell = "" if self._target is None else row.cells[self._target]
+        if is_missing(cell):
+            return None
+        whole, mark, zeros = cell.partition(self._style.decimal)
+        padded = mark and whole.lstrip("-").isdecimal() and not zeros.strip("0")
+        return (whole if padded else clean_name(cell)), cell
+
+    def _misfit(self, row: Row, name: str, cell: str, other: str) -> None:
+        self.misfits[name] += 1
+        if self.misfits[name] <= _WARNINGS_A_COLUMN:
+            warnings.warn(
+                f"{self._name}, line {row.line}: {cell[:40]!r} does not fit the column {name!r} "
+                f"and counts as missing. To read it otherwise, add --type '{name}={other}'.",
+                stacklevel=2,
+            )
