@@ -6,6 +6,8 @@ is replaced by the name of the member that holds it, so loading never unpickles 
 
 import json
 import os
+import signal
+import threading
 import uuid
 import zipfile
 import zlib
@@ -119,3 +121,19 @@ def check_version(path: Path, found: int, newest: int) -> None:
             f"{path} has format version {found}, and this release reads up to {newest}. "
             "Upgrade the package."
         )
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends, so that what is saved next is not half updated."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)

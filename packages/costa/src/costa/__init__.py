@@ -6,13 +6,16 @@ from .benchmark.runner import compare
 from .benchmark.setup import Setup
 from .methods import Method, create_method
 from .metrics import UNKNOWN
+from .sorting.classifier import Classifier, Label
 from .task import Answers, Batch, Task
 
 __all__ = [
     "UNKNOWN",
     "Answers",
     "Batch",
+    "Classifier",
     "InputError",
+    "Label",
     "Method",
     "Setup",
     "Task",

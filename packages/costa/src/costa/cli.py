@@ -16,6 +16,7 @@ from ._shared.cli import (
     JsonOption,
     ReportOption,
     ResolutionOption,
+    SeedOption,
     SeedsOption,
 )
 from ._shared.console import say, show
@@ -27,6 +28,7 @@ from .benchmark.runner import compare
 from .benchmark.setup import Setup
 from .encoders import DINO
 from .methods import METHODS
+from .sorting.job import Job
 
 app = cli.new_app(
     """Label a stream of images, say "unknown" for the rest, and improve with no labels.
@@ -91,6 +93,80 @@ Descriptions = Annotated[
 
 
 @app.command()
+def classify(
+    photos: Annotated[
+        Path,
+        typer.Argument(help="A folder of photos, an .npz of embeddings, or - for paths on stdin."),
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The labels, written as they come.")
+    ] = Path("labels.csv"),
+    classes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Class names, one a line.")
+    ] = None,
+    examples: Examples = None,
+    reject: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A thing to call unknown. Repeat for more, or show them in examples/unknown/.",
+        ),
+    ] = None,
+    strictness: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="Higher misses fewer unknowns, and rejects more. [default: 0.5]"
+        ),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep what is learned here, and skip what is done."),
+    ] = None,
+    corrections: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A corrected copy of the labels to learn from."),
+    ] = None,
+    second_pass: Annotated[
+        bool,
+        typer.Option("--second-pass", help="At the end, label all again with what was learned."),
+    ] = False,
+    folders: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Link the photos into a folder for each label."),
+    ] = None,
+    copy: Annotated[
+        bool, typer.Option("--copy", help="With --folders: copies, not links.")
+    ] = False,
+    method: Annotated[
+        str | None, typer.Option(help="As in costa run. [default: costa-plus]")
+    ] = None,
+    views: Views = None,
+    templates: Templates = None,
+    descriptions: Descriptions = None,
+    encoder: Encoder = None,
+    resolution: ResolutionOption = None,
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Label your own photos, whatever share of them is unknown.
+
+    \b
+    Examples:
+      costa classify photos --examples examples --out labels.csv --report gallery.html
+      costa classify photos --classes names.txt --state traps.npz --folders sorted
+    """
+    job = Job(**{name: value for name, value in locals().items() if name in Job.__annotations__})
+    inputs = [photos, classes, examples, corrections, descriptions]
+    cli.check_outputs(out, state, json, report, inputs=inputs)
+    if copy and not folders:
+        raise InputError("--copy needs --folders DIR to copy into.")
+    cli.publish(job.run(), Format.text, json, report)
+    say(f"Labels: {out}")
+
+
+@app.command()
 def run(
     known: Known,
     ood: Unknown,
@@ -98,7 +174,7 @@ def run(
         list[str] | None,
         typer.Option(
             help=f"{', '.join(METHODS)}; with settings, costa:alpha=2,views=8. Repeat for more. "
-            "[default: zero-shot, adand, costa]"
+            "[default: zero-shot, adand, costa, costa-plus]"
         ),
     ] = None,
     examples: Examples = None,
@@ -126,7 +202,7 @@ def run(
       costa run --id cars.npz --ood flowers.npz --method adand --method costa --seeds 3
       costa run --id birds/stream --examples birds/examples --ood flowers --report run.html
     """
-    comparison = compare(_setup(locals()), method or ["zero-shot", "adand", "costa"])
+    comparison = compare(_setup(locals()), method or ["zero-shot", "adand", "costa", "costa-plus"])
     cli.publish(comparison, form, json, report)
 
 

@@ -64,6 +64,17 @@ class StoredSet:
             raise InputError(f"{self.path}: 'label' must hold whole numbers or class names.")
         self.labels = labels.astype(int)
 
+    def label_names(self, names: Sequence[str] | None = None) -> list[str]:
+        """Each row's class name, for use as examples. `names` stands in for the file's own."""
+        if self.labels is None:
+            raise InputError(f"{self.path} needs an array 'label' to serve as examples.")
+        names = self.names or names or [str(i) for i in range(self.labels.max() + 1)]
+        if self.labels.min() < 0 or self.labels.max() >= len(names):
+            raise InputError(
+                f"{self.path}: each label must be a class, from 0 to {len(names) - 1}."
+            )
+        return [names[label] for label in self.labels]
+
     def __len__(self) -> int:
         return len(self.image)
 

@@ -26,6 +26,10 @@ class Task:
         text: Text embeddings (C, D), or None.
         examples: Embeddings of example images (M, D), or None.
         example_labels: The class of each example, (M,).
+        reject_text: Text embeddings (R, D) of things to reject, or None.
+        reject_examples: Embeddings (R, D) of images to reject, or None.
+        vocabulary: Makes text embeddings of everyday words, which show the scale of an encoder's
+            cosines; None for OpenAI's ViT-B models, whose scale is known.
         noise: Makes raw embeddings of noise images; None where there are none.
         embedder: The encoder, for methods that need its gradients; None for stored embeddings.
         templates: The prompts behind `text`, where they are known.
@@ -35,6 +39,9 @@ class Task:
     text: np.ndarray | None = None
     examples: np.ndarray | None = None
     example_labels: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    reject_text: np.ndarray | None = None
+    reject_examples: np.ndarray | None = None
+    vocabulary: Callable[[], np.ndarray] | None = None
     noise: Callable[[], np.ndarray] | None = None
     embedder: Embedder | None = None
     templates: Sequence[str] = ()

@@ -18,6 +18,7 @@ from ..image_sets import ImageSet, PhotoSet, StoredSet, as_raw, noise_embeddings
 from ..methods import Method, create_method
 from ..prompts import DEFAULT_TEMPLATES, read_descriptions, text_prototypes
 from ..task import Task
+from ..vocabulary import vocabulary_for
 from .datasets import KNOWN, POOLS, Dataset, default_root
 
 PAPER_VIEWS = 32
@@ -136,16 +137,14 @@ class Setup:
         templates = self.templates or own
         described = read_descriptions(Path(self.descriptions), names) if self.descriptions else None
         text = text_prototypes(self.embedder, names, templates, described)
-        return Task(names=names, text=text, templates=templates, **parts)
+        words = vocabulary_for(self.embedder)
+        return Task(names=names, text=text, templates=templates, vocabulary=words, **parts)
 
     def _examples(self, known: ImageSet) -> Examples:
         path = Path(self.examples or "")
         if path.is_file():
             stored = StoredSet.load(path)
-            if stored.labels is None:
-                raise InputError(f"{path} needs an array 'label' to serve as examples.")
-            names = stored.names or known.names
-            shown = [names[i] if names else str(i) for i in stored.labels]
+            shown = stored.label_names(known.names)
             return Examples(stored.embedding(np.arange(len(stored))), shown, [])
         self.check_mixable(known, "is to be compared with photos")
         return embed_examples(self.embedder, *labelled_photos(path))

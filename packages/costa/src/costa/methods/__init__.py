@@ -15,6 +15,8 @@ METHODS = {
     "tda": "tda.TDA",
     "dpe": "dpe.DPE",
     "costa": "costa.Costa",
+    "costa-plus": "plus.CostaPlus",
+    "fixed-threshold": "fixed_threshold.FixedThreshold",
     "tent": "tent.Tent",
     "sotta": "sotta.SoTTA",
     "tpt": "tpt.TPT",
