@@ -24,24 +24,25 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """A progress bar, or a line now and then in a log. Yields the function that advances it."""
+def progress(description: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """A progress bar, or a line now and then in a log. Yields `advance(steps, status="")`."""
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
+        TextColumn("{task.fields[status]}", markup=False),
     )
     with Progress(*columns, console=_stderr, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=total)
+        task = bar.add_task(description, total=total, status="")
         logged = time.monotonic()
 
-        def advance(steps: int) -> None:
+        def advance(steps: int, status: str = "") -> None:
             nonlocal logged
-            bar.advance(task, steps)
+            bar.update(task, advance=steps, status=status)
             if not _stderr.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
                 logged = time.monotonic()
-                say(f"{description}: {bar.tasks[0].completed:,.0f} of {total or '?'}")
+                say(f"{description}: {bar.tasks[0].completed:,.0f} of {total or '?'} {status}")
 
         yield advance
         bar.update(task, total=bar.tasks[0].completed)

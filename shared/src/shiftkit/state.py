@@ -78,7 +78,9 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path} is damaged ({error}). Use a whole copy.") from None
 
 
-def save_state(path: Path, state: Mapping[str, Any], *, kind: str, version: int) -> None:
+def save_state(
+    path: Path, state: Mapping[str, Any], *, kind: str, version: int, compress: bool = False
+) -> None:
     """Write a tree of dicts, lists, JSON scalars and arrays. Tuples come back as lists."""
     arrays: dict[str, Any] = {}
 
@@ -94,7 +96,7 @@ def save_state(path: Path, state: Mapping[str, Any], *, kind: str, version: int)
     tree = json.dumps({"kind": kind, "version": version, "state": state}, default=set_aside)
     arrays[_TREE] = np.frombuffer(tree.encode(), np.uint8)
     with atomic_write(path) as file:
-        np.savez(file, **arrays)
+        (np.savez_compressed if compress else np.savez)(file, **arrays)
 
 
 def load_state(path: Path, *, kind: str, version: int) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Categories travel as hash codes, so any number of them fits one column in constant memory."""
 
+import math
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,3 +28,21 @@ def one_hot(X: np.ndarray, categorical: Sequence[bool], known: np.ndarray) -> np
         levels = list(dict.fromkeys(known[~np.isnan(known[:, j]), j].tolist()))[:MAX_LEVELS]
         parts.append(X[:, j : j + 1] == np.array(levels[:1] if len(levels) == 2 else levels))
     return np.hstack(parts).astype(float)
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, infinity, or pandas' NA."""
+    try:
+        return bool(value is None or value != value or value in (math.inf, -math.inf))
+    except TypeError:  # NA has no truth value
+        return True
+
+
+def cell_value(value: Any, categorical: bool) -> float:
+    """Any Python value as the number that stands for it; NaN if it cannot be one."""
+    if categorical:
+        return math.nan if is_missing(value) else category_code(str(value))
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

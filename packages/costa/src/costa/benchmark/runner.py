@@ -186,7 +186,7 @@ def _warn_at_chance(name: str, episode: Episode) -> None:
 def _say_time(setup: Setup, pairs: list[_Pair], missing: int) -> None:
     steps = sum(len(episode) * len(pair.methods) for pair in pairs for episode in pair.episodes)
     passes = sum(
-        len(episode) * method.encoder_passes()
+        len(episode) * method.encoder_passes(len(episode.task.names))
         for pair in pairs
         for episode in pair.episodes
         for method in pair.methods.values()

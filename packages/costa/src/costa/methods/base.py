@@ -83,6 +83,6 @@ class Method(Stateful, ABC):
         """What a reader of this method's figures must know, such as "without noise"."""
         return ""
 
-    def encoder_passes(self) -> float:
+    def encoder_passes(self, classes: int) -> float:
         """Roughly how many more forward passes an image costs, for the estimate of time."""
         return getattr(self, "views", 1) - 1

@@ -94,10 +94,13 @@ class Costa(Method):
 
     def _mps(self, f: np.ndarray) -> float:
         """One minus the maximum prototype similarity."""
-        prototypes = self.prototypes_.text_
+        similarity = self.prototypes_.text_ @ f
         if self.score == "refined":
-            prototypes = unit(prototypes + 0.25 * self.prototypes_.visual_)
-        return 1 - float((prototypes @ f).max())
+            # Only what a visual prototype has beyond the others: they all share most of their
+            # direction, and an unknown let in early would otherwise attract its whole kind.
+            visual, seen = self.prototypes_.visual_ @ f, self.prototypes_.seen_
+            similarity += 0.1 * seen * (visual - visual.sum() / max(seen.sum(), 1))
+        return 1 - float(similarity.max())
 
     def _detect(self, g: np.ndarray, f: np.ndarray, is_noise: bool = False) -> tuple[float, float]:
         """The score and threshold that decide this image. MPS teaches the detector throughout."""

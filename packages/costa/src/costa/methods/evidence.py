@@ -18,7 +18,7 @@ TEXT_RADIUS = 0.2
 # A stranger lies this many times as far from a class's examples as its members do.
 STRANGER = 1.9
 # A look-alike reaches less than this share of a member's cosine in the whitened space.
-LOOK_ALIKE = 0.68
+LOOK_ALIKE = 0.7
 
 
 class Evidence(Stateful):
@@ -42,6 +42,10 @@ class Evidence(Stateful):
             self.radius = max(
                 1e-3, 1 - float(np.median(member_cosines(self.examples, self.labels)))
             )
+            # Examples from one burst of shots are closer than their class is. So a member may
+            # always lie half of the way to the next class.
+            gaps = 1 - (self.means @ self.means.T - 2 * np.eye(self.classes)).max(1)
+            self.radius = max(self.radius, float(np.median(gaps)) / 2 / STRANGER)
         self.word_fit_ = np.zeros(3)  # images seen, and the sums of their best and mean cosines
         self.white_means_ = np.zeros_like(self.means)
         self.white_level_ = 0.0
@@ -73,8 +77,8 @@ class Evidence(Stateful):
             white = self._whiten(self.examples, model)
             self.white_means_ = unit(class_sums(white, self.labels, self.classes))
             low, middle = np.percentile(member_cosines(white, self.labels), [30, 50])
-            # Where the examples themselves vary widely, the test backs off.
-            self.white_level_ = float(min(LOOK_ALIKE * middle, low))
+            # Where the examples are few or vary widely, the test backs off.
+            self.white_level_ = float(min(LOOK_ALIKE * middle, low)) * len(white) / (len(white) + 3)
 
     def against_look_alikes(self, features: np.ndarray, model: Discriminant) -> np.ndarray:
         """(B,); high for all where there are too few examples to tell."""

@@ -4,8 +4,6 @@ import numpy as np
 
 from ..maths import unit
 
-# With one example a class, a member is taken to be this share of the way to the next class.
-_LONE_DISTANCE = 0.6
 # How many times the usual distance makes an example worth a look, and how many make it unusable.
 # Those in between are often right (a bird in flight), and then help more than any other.
 ODD, GROSS = 2.0, 3.0
@@ -26,13 +24,18 @@ def leave_one_out(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def member_cosines(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Cosines that true members reach: left out in turn, or guessed if each class has one."""
+    """Cosines that true members reach: each example left out in turn.
+
+    With one example a class, they are guessed from the distances between the classes.
+    """
     cosine = leave_one_out(features, labels)
     # Copies of one photo say nothing of how a class varies.
     if (cosine < 0.9999).any():
         return cosine[cosine < 0.9999]
-    others = np.where(labels[:, None] != labels, features @ features.T, 0)
-    return 1 - _LONE_DISTANCE * (1 - others.max(1))
+    apart = np.where(labels[:, None] != labels, 1 - features @ features.T, np.nan)
+    if np.isnan(apart).all():
+        return np.ones(len(labels))
+    return 1 - np.minimum(0.6 * np.nanmin(apart, axis=1), 0.42 * np.nanmean(apart))
 
 
 def misfits(features: np.ndarray, labels: np.ndarray, factor: float = ODD) -> np.ndarray:

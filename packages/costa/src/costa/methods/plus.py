@@ -191,5 +191,5 @@ class CostaPlus(Method):
         weights = np.exp((views @ views[0] - 1) / self.evidence_.radius)
         return self._logits(unit(weights @ views)[None])[0]
 
-    def encoder_passes(self) -> float:
+    def encoder_passes(self, classes: int) -> float:
         return (self.views - 1) / 4

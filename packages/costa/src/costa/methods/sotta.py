@@ -57,5 +57,5 @@ class SoTTA(Method):
         victim = label if label in commonest else self.rng_.choice(commonest)
         return int(self.rng_.choice(np.flatnonzero(self.labels_ == victim)))
 
-    def encoder_passes(self) -> float:
+    def encoder_passes(self, classes: int) -> float:
         return 5

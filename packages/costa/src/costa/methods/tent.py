@@ -37,5 +37,5 @@ class Tent(Method):
             self.optimiser_.step(self.weights_, gradient)
         return Answers.decide(p, score, threshold)
 
-    def encoder_passes(self) -> float:
+    def encoder_passes(self, classes: int) -> float:
         return 2

@@ -104,5 +104,5 @@ class TPT(Method):
             mixed = torch.stack([mix(crop) for crop in crops.round().to(torch.uint8)])
         return np.concatenate([batch.views(i, 1), unit(self.encoder.encode(mixed))])
 
-    def encoder_passes(self) -> float:
-        return self.views + len(self.tokens) / 2  # a prompt costs about a sixth of an image, thrice
+    def encoder_passes(self, classes: int) -> float:
+        return self.views + classes / 2  # a prompt costs about a sixth of an image, thrice

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..estimator import QISKEstimator
 from ..paper import PaperQISK
 from . import peers
 from .protocols import Learner
@@ -19,8 +20,10 @@ METHODS: dict[str, Maker] = {
     "nearest": lambda seed: peers.NearestNeighbour(),
     "last-label": lambda seed: peers.LastLabel(),
     "qisk-paper": lambda seed: PaperQISK(seed=seed),
+    "qisk-fast": lambda seed: QISKEstimator(preset="fast", random_state=seed),
+    "qisk": lambda seed: QISKEstimator(random_state=seed),
 }
-DEFAULT_METHODS = ("rbf-svm", "fixed-kernel", "arf", "hat", "qisk-paper")
+DEFAULT_METHODS = ("rbf-svm", "fixed-kernel", "arf", "hat", "qisk-paper", "qisk")
 
 # The paper's section 3.1, then the parts that it names but does not ablate.
 ABLATIONS: dict[str, Maker] = {

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 WINDOW = 200
+BLOCK = 1000
 NO_PREDICTION = -1
 
 
@@ -82,12 +83,23 @@ class Outcome(NamedTuple):
 def evaluate(learner: Learner, X: np.ndarray, y: np.ndarray, schedule: Schedule) -> Outcome:
     """Run a fresh `learner` over rows (n, d) with class indices (n,)."""
     predicted, p_true = np.full(len(y), NO_PREDICTION), np.zeros(len(y))
+
+    def record(rows: slice, p: np.ndarray) -> None:
+        classes = np.asarray(learner.classes_)
+        predicted[rows] = classes[p.argmax(1)]
+        p_true[rows] = (p * (classes == y[rows, None])).sum(1)
+
     began, taught = time.perf_counter(), False
+    if schedule.label_batch == 1 and (in_blocks := getattr(learner, "predict_then_fit", None)):
+        # The same answers as the loop below, which the tests hold it to.
+        for start in range(0, len(y), BLOCK):
+            block = slice(start, start + BLOCK)
+            record(block, in_blocks(X[block], y[block]))
+        predicted[0] = NO_PREDICTION
+        return Outcome(predicted, p_true, time.perf_counter() - began)
     for asked, revealed in schedule.steps(len(y)):
         if taught and len(rows := X[asked]):
-            p, classes = learner.predict_proba(rows), np.asarray(learner.classes_)
-            predicted[asked] = classes[p.argmax(1)]
-            p_true[asked] = (p * (classes == y[asked, None])).sum(1)
+            record(asked, learner.predict_proba(rows))
         if len(rows := X[revealed]):
             learner.partial_fit(rows, y[revealed])
             taught = True

@@ -14,6 +14,7 @@ from .. import metrics
 from .._shared.console import progress
 from .._shared.errors import InputError, choose
 from .._shared.results import mean_over_seeds
+from ..estimator import QISKEstimator
 from ..files.load import load_stream
 from ..kernels import fidelity
 from ..paper import QuantumNystroem
@@ -129,6 +130,7 @@ def _open(source: str, setup: Setup, schedule: Schedule) -> list[Stream]:
 def _run(
     make: Callable[[int], Any], stream: Stream, schedule: Schedule, seed: int
 ) -> dict[str, Any]:
+    warm_up(make(seed))
     learner = make(seed)
     # One thread, so that speeds compare and sums do not depend on the number of workers.
     with threadpool_limits(1):
@@ -136,14 +138,21 @@ def _run(
     scored = schedule.scored(len(stream.y))
     # A learner counts the rows that it learned from; the plots need positions in the stream.
     learned = np.setdiff1d(np.arange(len(stream.y)), [] if schedule.label_batch else scored)
+    drifts = getattr(learner, "drifts_", [])
     return {
         "seed": seed,
         **_scores(stream.y[scored], predicted[scored], schedule),
         "log_loss": float(-np.log(p_true[scored].clip(1e-6)).mean()),
         "rows_per_second": len(stream.y) / seconds,
         "model_bytes": _size(learner),
-        "drifts": [int(learned[count - 1]) + 1 for count in getattr(learner, "drifts_", [])],
+        "drifts": [int(learned[getattr(drift, "noticed", drift) - 1]) + 1 for drift in drifts],
     }
+
+
+def warm_up(learner: Any) -> None:
+    """Import and compile what a learner needs, so that the clock does not count it."""
+    if isinstance(learner, QISKEstimator):
+        learner.fit(np.eye(3), [0, 1, 0]).predict(np.eye(3)[:1])
 
 
 def _size(learner: object) -> float:

@@ -3,8 +3,9 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from .._shared.errors import InputError, choose
 from .._shared.tables import NumberStyle, Row, Table, clean_name, is_missing
@@ -12,7 +13,7 @@ from ..categories import category_code
 from .dates import PARTS, date_features, infer_day_first, parse_date
 
 SAMPLE = 200
-KINDS = ("number", "category", "date", "date-dmy", "date-mdy", "drop")
+_KINDS = {kind: kind for kind in ("number", "category", "date", "date-dmy", "date-mdy", "drop")}
 _TARGET_NAMES = ("target", "label", "class")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _WARNINGS_A_COLUMN = 3
@@ -37,45 +38,46 @@ class Schema:
         kinds: Mapping[str, str] | None = None,
     ) -> "Schema":
         """`kinds` overrides what would be inferred, by column name."""
-        rows = [row.cells for row in sample if not row.problem]
-        if not rows:
-            first = f" (line {sample[0].line}: {sample[0].problem})" if sample else ""
-            raise InputError(f"{table.name} has no usable rows under its header{first}.")
-        columns = {
-            name: [row[i] for row in rows if not is_missing(row[i])]
-            for i, name in enumerate(table.columns)
-        }
-        style = NumberStyle.infer((cell for row in rows for cell in row), table.separator)
         named = table.require(target) if target else table.find(*_TARGET_NAMES)
-        schema = cls(table.columns[-1 if named is None else named], {}, style.decimal)
-        _check_target(table, schema.target, columns.pop(schema.target), style)
-        forced = {
-            table.columns[table.require(name)]: choose(
-                dict(zip(KINDS, KINDS, strict=True)), kind, "type"
-            )
-            for name, kind in (kinds or {}).items()
-        }
-        if schema.target in forced:
-            raise InputError(f"{schema.target!r} is the target. Name another with --target.")
-        for name, cells in columns.items():
-            declared = "category" if name in table.categorical else None
-            kind = forced.get(name) or declared or _kind(cells, style)
-            if kind == "date":
-                day_first, guessed = infer_day_first(cells)
-                kind, other = ("date-dmy", "date-mdy") if day_first else ("date-mdy", "date-dmy")
-                if guessed:
-                    schema.notes.append(
-                        f"Dates such as {cells[0]} in {name!r} are ambiguous and were read as "
-                        f"{kind}. If that is wrong, add --type '{name}={other}'."
-                    )
-            if name not in forced and _is_id(cells, kind, style):
-                schema.notes.append(
-                    f"{name!r} looks like an id. Leave it out with --drop '{name}'."
-                )
-            schema.kinds[name] = kind
+        schema = cls(table.columns[-1 if named is None else named], {})
+        schema.extend(table, sample, kinds or {})
+        _check_target(table, schema.target, _cells(table, sample)[schema.target], schema.decimal)
         if set(schema.kinds.values()) <= {"drop"}:
             raise InputError(f"{table.name} has no column to predict {schema.target!r} from.")
         return schema
+
+    def extend(
+        self, table: Table, sample: Sequence[Row], kinds: Mapping[str, str]
+    ) -> dict[Hashable, bool]:
+        """Add the table's new columns. Returns their features, and whether each is categorical."""
+        columns, before = _cells(table, sample), len(self.features)
+        style = NumberStyle.infer(chain(*columns.values()), table.separator)
+        self.decimal = style.decimal
+        forced = {table.require(name): choose(_KINDS, kind, "type") for name, kind in kinds.items()}
+        if table.find(self.target) in forced:
+            raise InputError(f"{self.target!r} is the target. Name another with --target.")
+        known = {table.find(name) for name in (self.target, *self.kinds)}
+        if self.kinds and known <= {None, table.find(self.target)}:
+            raise InputError(f"{table.name} has none of the model's columns. Start a new state.")
+        for i, (name, cells) in enumerate(columns.items()):
+            if i in known:
+                continue
+            declared = "category" if name in table.categorical else None
+            kind = forced.get(i) or declared or _kind(cells, style)
+            self.kinds[name] = self._date_kind(name, cells) if kind == "date" else kind
+            if i not in forced and _is_id(cells, kind, style):
+                self.notes.append(f"{name!r} looks like an id. Leave it out with --drop '{name}'.")
+        return dict(list(zip(self.features, self.categorical, strict=True))[before:])
+
+    def _date_kind(self, name: str, cells: list[str]) -> str:
+        day_first, guessed = infer_day_first(cells)
+        kind, other = ("date-dmy", "date-mdy") if day_first else ("date-mdy", "date-dmy")
+        if guessed:
+            self.notes.append(
+                f"Dates such as {cells[0]} in {name!r} are ambiguous and were read as {kind}. "
+                f"If that is wrong, add --type '{name}={other}'."
+            )
+        return kind
 
     @property
     def features(self) -> list[str]:
@@ -104,6 +106,16 @@ class Schema:
         return lines
 
 
+def _cells(table: Table, sample: Sequence[Row]) -> dict[str, list[str]]:
+    """Each column's cells that are not missing."""
+    rows = [row.cells for row in sample if not row.problem]
+    if not rows:
+        first = f" (line {sample[0].line}: {sample[0].problem})" if sample else ""
+        raise InputError(f"{table.name} has no usable rows under its header{first}.")
+    columns = zip(table.columns, zip(*rows, strict=True), strict=True)
+    return {name: [cell for cell in cells if not is_missing(cell)] for name, cells in columns}
+
+
 def _number(cell: str, style: NumberStyle) -> float | None:
     value = style.parse(cell)
     return _BOOLEANS.get(cell.lower()) if value is None else value
@@ -125,8 +137,8 @@ def _is_id(cells: list[str], kind: str, style: NumberStyle) -> bool:
     return all(x.is_integer() for x in numbers) and numbers == sorted(numbers)
 
 
-def _check_target(table: Table, name: str, cells: list[str], style: NumberStyle) -> None:
-    distinct = set(cells)
+def _check_target(table: Table, name: str, cells: list[str], decimal: str) -> None:
+    distinct, style = set(cells), NumberStyle(decimal)
     fractions = sum((style.parse(cell) or 0.0) % 1 > 0 for cell in distinct)
     if fractions > 20 or (len(cells) >= 100 and len(distinct) > 0.95 * len(cells)):
         raise InputError(

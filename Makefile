@@ -1,0 +1,44 @@
+# Needs Python and make. Everything else is fetched into this folder on first use.
+PYTHON ?= python3
+UV ?= $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
+RUN = "$(UV)" run --no-sync
+BENCHMARKS = $(filter-out benchmarks/common.py %_data.py,$(wildcard benchmarks/*.py))
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test test-install lint format build bench
+
+help: ## List these targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
+
+install: ## Set up .venv with all three packages, fetching uv if it is missing
+	@command -v "$(UV)" >/dev/null || $(PYTHON) -m pip install --quiet --target .tools uv \
+		|| { $(PYTHON) -m venv .tools && .tools/bin/pip install --quiet uv; }
+	"$(UV)" sync --frozen --all-packages --all-extras --inexact
+
+demo: install ## Run all three packages on small input, and write their reports
+	$(RUN) qisk demo --out out/qisk-demo
+	$(RUN) costa demo --out out/costa-demo
+	$(RUN) camit demo --out out/camit-demo
+	@echo; echo "Open these reports in a browser:"; ls -1 "$(CURDIR)"/out/*-demo/report.html
+
+test: install ## Run the tests; set SHIFTKIT_DATA to include those on real data
+	$(RUN) pytest -n 2 --dist loadfile
+
+test-install: install ## Install each package alone with pip, from a wheel and a git URL, and run its demo
+	UV="$(UV)" $(RUN) pytest -m install tests/test_install.py
+
+lint: install ## Check style and types
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy -p shiftkit -p costa -p qisk -p camit
+
+format: install ## Fix what ruff can fix
+	$(RUN) ruff check --fix-only .
+	$(RUN) ruff format .
+
+build: install ## Build the three wheels and sdists into dist/
+	for package in costa qisk camit; do "$(UV)" build --package $$package || exit 1; done
+
+bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA, Java and about two hours
+	"$(UV)" sync --frozen --all-packages --all-extras --group bench --inexact
+	for script in $(BENCHMARKS); do $(RUN) python $$script || exit 1; done

@@ -1,0 +1,38 @@
+"""Where the benchmarks find real data and put their results."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shiftkit.console import show
+from shiftkit.results import ResultTable, write_json
+
+
+def data() -> Path:
+    if not os.environ.get("SHIFTKIT_DATA"):
+        sys.exit("Set SHIFTKIT_DATA to the real data; docs/development.md lists what it holds.")
+    return Path(os.environ["SHIFTKIT_DATA"])
+
+
+class Results:
+    """Prints each table as it is finished, and keeps them all in ``results/<script>.json``."""
+
+    def __init__(self, script: str, **config: Any) -> None:
+        self.path = Path(script).parent / "results" / f"{Path(script).stem}.json"
+        self.config = config
+        self.rows: list[dict[str, Any]] = []
+
+    def add(self, title: str, rows: Mapping[str, Mapping[str, float]], digits: int = 1) -> None:
+        columns = list(dict.fromkeys(key for row in rows.values() for key in row))
+        cells: Sequence[Sequence[str]] = [
+            [name, *(f"{row[key]:,.{digits}f}" if key in row else "" for key in columns)]
+            for name, row in rows.items()
+        ]
+        show(ResultTable(title, ["", *columns], cells), "markdown")
+        sys.stdout.flush()
+        for name, row in rows.items():
+            rounded = {key: round(float(value), 3) for key, value in row.items()}
+            self.rows.append({"table": title, "row": name, **rounded})
+        write_json(self.path, self.config, self.rows)

@@ -1,0 +1,184 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from costa._shared.vision.embedder import Embedder
+from costa.benchmark import evaluation
+from costa.benchmark.streams import ORDERS, mix
+from costa.maths import unit
+from costa.methods.costa import Costa
+from costa.prompts import read_descriptions, text_prototypes
+
+
+def results(path="out.json"):
+    return json.loads(Path(path).read_text())["results"]
+
+
+@given(st.integers(20, 900), st.integers(20, 1200), st.floats(0, 1), st.sampled_from(ORDERS))
+def test_a_stream_has_its_share_and_repeats_no_image(known, pool, share, order):
+    labels = np.arange(known) % 3
+    truth, rows = mix(labels, pool, share=share, order=order)
+    assert np.sum(truth < 0) == pytest.approx(share * len(truth), abs=1)
+    assert len(set(zip(truth < 0, rows, strict=True))) == len(truth)
+    assert (truth[truth >= 0] == labels[rows[truth >= 0]]).all()
+    assert known == np.sum(truth >= 0) or pool == np.sum(truth < 0)
+
+
+def test_the_papers_mixing_repeats_unknowns_evenly():
+    truth, rows = mix(np.zeros(25, int), 10, repeat=True)
+    assert sorted(np.bincount(rows[truth < 0])) == [2] * 5 + [3] * 5
+
+
+def test_orders():
+    labels = np.arange(1500) % 5
+    bursts = mix(labels, 1500, order="bursts").truth < 0
+    assert np.diff(np.flatnonzero(np.diff(bursts)))[::2].tolist() == [500] * 3
+    truth = mix(labels, 1500, order="classes").truth
+    assert np.count_nonzero(np.diff(truth[truth >= 0])) == 4
+
+
+def test_json_report_and_table(command, stored):
+    options = [
+        "--method",
+        "adand",
+        "--method",
+        "costa:views=4",
+        "--seeds",
+        6,
+        "--format",
+        "markdown",
+    ]
+    printed = command("costa", "run", *stored, *options, "--json", "out.json", "--report", "r.html")
+    _, ours = results()
+    assert ours["acc_h"] == pytest.approx(np.mean([seed["acc_h"] for seed in ours["seeds"]]))
+    assert ours["acc_h"] > 0.9
+    assert "| adand (without noise) |" in printed.out
+    assert "Holm p" in printed.out
+    assert Path("r.html").read_text().count("image/svg+xml") == 2
+
+
+def test_no_unknowns_gives_null(command, stored):
+    command(
+        "costa", "run", *stored, "--unknown-share", 0, "--json", "out.json", "--report", "r.html"
+    )
+    assert {(r["acc_n"], r["acc_h"]) for r in results()} == {(None, None)}
+
+
+def test_a_stopped_run_resumes_with_the_same_result(command, stored, monkeypatch):
+    run = ["costa", "run", *stored, "--method", "costa", "--json", "out.json"]
+    command(*run)
+    whole, steps, step = results()[0], [], Costa.step
+
+    def counted(self, batch):
+        steps.append(len(batch))
+        if len(steps) == 5:
+            raise KeyboardInterrupt
+        return step(self, batch)
+
+    monkeypatch.setattr(evaluation, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Costa, "step", counted)
+    command(*run, status=130)
+    command(*run)
+    assert sum(steps) == 400 + 64  # only the batch that was cut short runs twice
+    assert (results()[0]["acc_h"], results()[0]["auroc"]) == (whole["acc_h"], whole["auroc"])
+    assert not list(Path(".cache").rglob("*.npz"))
+
+
+def test_every_method_runs_from_photos_by_name_and_skips_a_bad_one(command, photos, tiny_clip):
+    Path("stream/red/broken.jpg").write_text("no")
+    names = ["costa:views=3", "adand", "tent", "sotta", "tpt:views=3", "costa-plus"]
+    methods = [part for name in names for part in ("--method", name)]
+    printed = command(
+        "costa", "run", *photos, "--encoder", tiny_clip, "--unknown-share", "all", *methods,
+        "--json", "out.json", "--report", "r.html",
+    )  # fmt: skip
+    assert "broken.jpg" in printed.err
+    assert "1 unreadable" in printed.out
+    assert [r["images"] for r in results()] == [70] * 6
+    assert results()[0]["acc_h"] > 0.8
+
+
+def test_ablations(command, stored):
+    printed = command("costa", "ablate", *stored, "--json", "out.json", "--report", "r.html")
+    assert "views ablation needs photos" in printed.err
+    shares = {r["unknown_share"] for r in results() if r["ablation"] == "share"}
+    assert shares == {0, 0.25, 0.5, 0.75}
+    assert [r["settings"]["proto_size"] for r in results() if r["ablation"] == "proto-cache"] == [
+        40,
+        60,
+        80,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"image": np.full((300, 64), np.nan)}, [], "NaN"),
+        ({"text": np.ones((8, 5))}, [], "5 dimensions"),
+        ({"image": np.ones((300, 9)), "text": np.ones((8, 9))}, [], "64 dimensions"),
+        ({"text": np.ones((1, 64)), "class_names": ["a"], "label": np.zeros(300)}, [], "1 class"),
+        ({"label": np.arange(300)}, [], "from 0 to 7"),
+        ({"class_names": np.array(list("abcdefgh"), object)}, [], "pickled"),
+        ({}, ["--method", "cotsa"], "did you mean 'costa'"),
+        ({}, ["--method", "costa:alpha=x"], "needs a value"),
+        ({}, ["--method", "tent"], "needs photos"),
+        ({}, ["--views", 8], "holds 4 view"),
+        ({}, ["--unknown-share", 50], "from 0 to 1"),
+        ({}, ["--id", "cubs"], "one of: cub"),
+        ({}, ["--id", "cub"], "costa data cub --download"),
+        ({}, ["--json", "known.npz"], "an input"),
+    ],
+)
+def test_bad_input(refused, stored, change, options, message):
+    np.savez("known.npz", **{**np.load("known.npz"), **change})
+    assert message in refused("costa", "run", *stored, *options)
+
+
+def test_accuracy_at_chance_is_pointed_out(command, stored):
+    arrays = dict(np.load("known.npz"))
+    np.savez("known.npz", **{**arrays, "label": (arrays["label"] + 1) % 8})
+    assert "about chance" in command("costa", "run", *stored, "--method", "zero-shot").err
+
+
+def test_descriptions_match_loosely_and_weigh_as_much_as_templates(tiny_clip):
+    Path("d.json").write_text('{"bmw m3 2012": ["red", "blue"], "Other": ["x"]}', "utf-8-sig")
+    names = ["2012 BMW M3", "Audi"]
+    with pytest.warns(UserWarning, match="1 class.*Audi"):
+        described = read_descriptions(Path("d.json"), names)
+    embedder = Embedder(tiny_clip)
+    expected = unit(unit(embedder.embed_text(["a 2012 BMW M3", "red", "blue"])).mean(0))
+    np.testing.assert_allclose(
+        text_prototypes(embedder, names, ["a {}"], described)[0], expected, atol=1e-6
+    )
+
+
+@pytest.mark.data
+def test_costa_beats_zero_shot_on_real_clip_embeddings(command, data):
+    folder = data / "clip-vit-b-32"
+    sets = ["--id", folder / "cars.npz", "--ood", folder / "flowers.npz"]
+    command(
+        "costa", "run", *sets, "--method", "zero-shot", "--method", "costa", "--json", "out.json"
+    )
+    assert [r["acc_h"] for r in results()] == pytest.approx([0.60, 0.74], abs=0.02)
+
+
+@pytest.mark.data
+@pytest.mark.hub
+def test_real_birds_by_example(command, data, hub):
+    sets = ["--id", data / "birds/stream", "--ood", data / "unknown/flowers"]
+    options = ["--examples", data / "birds/examples", "--resolution", 112, "--limit", 80]
+    command(
+        "costa",
+        "run",
+        *sets,
+        *options,
+        "--encoder",
+        hub("facebook/dinov2-small"),
+        "--json",
+        "out.json",
+    )
+    assert results()[-1]["acc_h"] > 0.75

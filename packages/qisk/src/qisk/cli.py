@@ -1,0 +1,203 @@
+"""The ``qisk`` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._shared import cli
+from ._shared.cli import (
+    DemoFolderOption,
+    Format,
+    FormatOption,
+    JsonOption,
+    ReportOption,
+    SeedsOption,
+)
+from ._shared.console import say
+from ._shared.errors import InputError
+
+app = cli.new_app(
+    """Classify tabular streams under concept drift, with quantum-inspired kernels.
+
+    Example: qisk demo
+    """
+)
+
+Target = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="[default: target, label or class; else the last column]"),
+]
+
+
+@app.command()
+def run(
+    file: Annotated[
+        Path,
+        typer.Argument(help="CSV, TSV, ARFF, Parquet or JSON Lines, packed or not; - is stdin."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The predictions, written as they come.")
+    ] = None,
+    target: Target = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Leave out. Repeat for more.")
+    ] = None,
+    retype: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--type",
+            metavar="COLUMN=TYPE",
+            help="number, category, date-dmy or date-mdy. Repeat for more.",
+        ),
+    ] = None,
+    label_batch: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=1_000_000,
+            metavar="N",
+            help="Predict N rows, then reveal their labels. [default: 1]",
+        ),
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(help="qisk, qisk-fast or qisk-paper. [default: qisk]")
+    ] = None,
+    balanced: Annotated[
+        bool, typer.Option("--balanced", help="Aim at balanced accuracy, for rare classes.")
+    ] = False,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the model here, and go on from it.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto (which is cpu), cpu or cuda.")] = "auto",
+    seed: Annotated[int | None, typer.Option(min=0, help="[default: 0]")] = None,
+    form: FormatOption = Format.text,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Predict each row of a table, then learn from its label if it has one.
+
+    \b
+    Examples:
+      qisk run elec.arff --out predictions.csv --report run.html
+      qisk run today.csv --target fraud --drop id --balanced --state model.npz --out today.out.csv
+    """
+    cli.check_outputs(out, state, json, report, inputs=[file])
+    kinds = dict.fromkeys(drop or (), "drop")
+    for pair in retype or ():
+        name, _, kind = pair.rpartition("=")
+        if not name:
+            raise InputError(f"--type takes COLUMN=TYPE, such as zip=category, not {pair!r}.")
+        kinds[name] = kind
+    from .files.job import Job
+
+    job = Job(
+        file=file,
+        out=out,
+        target=target,
+        kinds=kinds,
+        label_batch=label_batch,
+        method=method,
+        balanced=balanced or None,
+        state=state,
+        device=device,
+        seed=seed,
+    )
+    cli.publish(job.run(), form, json, report)
+    if out:
+        say(f"Predictions: {out}")
+
+
+@app.command()
+def bench(
+    stream: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="sea, hyperplane, reversal, recurring, covariate, or a file. Repeat for more. "
+            "[default: sea, hyperplane]"
+        ),
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="rbf-svm, fixed-kernel, arf, hat, qisk-paper and qisk, which are the default; "
+            "qisk-fast, srp, logistic, boosting, nearest, last-label; or all. Repeat for more; "
+            "the last is tested against the others."
+        ),
+    ] = None,
+    ablations: Annotated[
+        bool, typer.Option("--ablations", help="Change one part of the paper's method at a time.")
+    ] = False,
+    seeds: SeedsOption = 10,
+    label_batch: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Test then train, with labels every N rows. [default: the paper's 80/20 windows]",
+        ),
+    ] = None,
+    window: Annotated[int, typer.Option(min=200, help="Rows in a window.")] = 200,
+    rows: Annotated[
+        int | None,
+        typer.Option(min=1, help="Rows of each stream. [default: 3,000, or the whole file]"),
+    ] = None,
+    target: Target = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes. [default: one a core]")
+    ] = None,
+    form: FormatOption = Format.text,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Compare methods on drifting streams, as the paper does or test-then-train.
+
+    \b
+    Examples:
+      qisk bench --seeds 10 --report table2.html
+      qisk bench --stream elec.arff --label-batch 1 --method arf --method qisk --seeds 3
+    """
+    cli.check_outputs(json, report, inputs=map(Path, stream or ()))
+    if ablations and method:
+        raise InputError("--ablations has its own methods. Drop --method.")
+    from .benchmark import runner
+
+    setup = runner.Setup(
+        streams=stream or runner.Setup.streams,
+        seeds=seeds,
+        label_batch=label_batch,
+        window=window,
+        rows=rows,
+        target=target,
+        jobs=jobs or -1,
+    )
+    names = list(runner.METHODS) if method == ["all"] else method or runner.DEFAULT_METHODS
+    comparison = runner.ablate(setup) if ablations else runner.compare(setup, names)
+    cli.publish(comparison, form, json, report)
+
+
+@app.command()
+def demo(out: DemoFolderOption = Path("out/qisk-demo")) -> None:
+    """Compare methods on a generated stream and on a real one that river ships.
+
+    Example: qisk demo --out my-demo
+    """
+    from river.datasets import Phishing
+
+    bench(
+        ["reversal", str(Phishing().path)],
+        ["last-label", "hat", "arf", "qisk-paper", "qisk"],
+        seeds=3,
+        label_batch=1,
+        json=out / "results.json",
+        report=out / "report.html",
+    )
+
+
+def main() -> None:
+    cli.run(app, "qisk", sys.argv[1:])
+
+
+def main_bench() -> None:
+    cli.run(app, "qisk", ["bench", *sys.argv[1:]])

@@ -1,0 +1,128 @@
+"""The recent head: an exact Gaussian process on what the long memory gets wrong lately.
+
+Its kernel is the fidelity times a kernel of time. Each new row extends one Cholesky factor, and a
+block's factor gives every row's prediction from exactly the rows before it.
+"""
+
+from functools import cache
+
+import numpy as np
+from numba import njit
+
+from .backend import Backend
+from .state import Part, widen
+
+SCALES = 5
+NOISE = 0.03
+
+
+@cache
+def time_kernel(size: int) -> np.ndarray:
+    """0.6 + 0.4·exp(−|Δt|/30) between any two of `size` successive rows."""
+    return 0.6 + 0.4 * np.exp(-np.abs(np.arange(size)[:, None] - np.arange(size)) / 30)
+
+
+@njit(cache=True)
+def _append(
+    states: np.ndarray,
+    kernel: np.ndarray,
+    factor: np.ndarray,
+    solved: np.ndarray,
+    state: np.ndarray,
+    cross: np.ndarray,
+    reach: np.ndarray,
+    surprise: np.ndarray,
+) -> None:
+    n, variance = cross.shape[1], 1 + NOISE
+    for k in range(n):
+        kernel[n, k], factor[n, k] = cross[0, k], reach[0, k]
+        variance -= reach[0, k] ** 2
+    kernel[n, n], factor[n, n] = 1 + NOISE, np.sqrt(variance)
+    for j in range(state.shape[1]):
+        states[0, j, n], states[1, j, n] = state[0, j, 0], state[1, j, 0]
+    for k in range(surprise.shape[1]):
+        solved[n, k] = surprise[0, k] / factor[n, n]
+
+
+class Recent(Part):
+    """Holds `count_` rows: their states, kernel, its factor L, and L⁻¹·residuals."""
+
+    def __init__(self, backend: Backend, capacity: int) -> None:
+        self.backend = backend
+        self.capacity = capacity
+        self.count_ = 0
+        self.states_ = np.zeros((2, 0, capacity))
+        self.kernel_ = np.zeros((capacity, capacity))
+        self.factor_ = np.zeros((capacity, capacity))
+        self.solved_ = np.zeros((capacity, 0))
+
+    def add_classes(self, classes: int) -> None:
+        self.solved_ = widen(self.solved_, classes)
+
+    def reset(self, states: np.ndarray, residuals: np.ndarray) -> None:
+        """Hold these rows, with states (2, q, n), under a new encoding."""
+        self.states_ = np.zeros((2, states.shape[1], self.capacity))
+        self.count_ = 0
+        self._store(states, np.zeros((len(residuals), 0)), self._among(states))
+        self.keep(residuals)
+
+    def keep(self, residuals: np.ndarray) -> None:
+        """Keep the last rows, one for each of the new `residuals` (n, K), and factor them again."""
+        n = len(residuals)
+        old = slice(self.count_ - n, self.count_)
+        kernel = self.kernel_[old, old].copy()
+        self.states_[:, :, :n], self.kernel_[:n, :n] = self.states_[:, :, old], kernel
+        factor = self.backend.cholesky(kernel)
+        self.factor_[:n, :n], self.count_ = factor, n
+        self.solved_[:n] = self.backend.solve_rows(factor, residuals.T.copy()).T
+
+    def look(self, states: np.ndarray, *, in_turn: bool) -> tuple[np.ndarray, np.ndarray]:
+        """New rows' kernel against those held, and L⁻¹ of it; both (b, n).
+
+        The rows come one after another if `in_turn`; otherwise each is the next.
+        """
+        n = self.count_
+        cross = self.backend.kernel(states, self.states_, n, SCALES)
+        cross *= time_kernel(self.capacity)[n : n + (len(cross) if in_turn else 1), :n]
+        return cross, self.backend.solve_rows(self.factor_, cross)
+
+    def predict(self, reach: np.ndarray) -> np.ndarray:
+        """Residuals (b, K), from the second result of `look`."""
+        return reach @ self.solved_[: self.count_]
+
+    def extend(
+        self, states: np.ndarray, cross: np.ndarray, reach: np.ndarray, surprise: np.ndarray
+    ) -> np.ndarray:
+        """Add rows whose residuals exceed `predict` by `surprise` (b, K).
+
+        Returns what the earlier rows of the block add to each row's prediction.
+        """
+        n, b = self.count_, len(cross)
+        new = slice(n, n + b)
+        self.factor_[new, :n] = reach
+        among = self._among(states)
+        self._store(states, cross, among)
+        self.backend.add_gram(among, 1, reach.T, sign=-1)
+        self.factor_[new, new] = factor = self.backend.cholesky(among)
+        self.solved_[new] = self.backend.solve_rows(factor, surprise.T.copy()).T
+        return np.tril(factor, -1) @ self.solved_[new]
+
+    def extend_one(
+        self, states: np.ndarray, cross: np.ndarray, reach: np.ndarray, surprise: np.ndarray
+    ) -> None:
+        """`extend` for one row, compiled: in NumPy the calls would cost more than the sums."""
+        held = self.states_, self.kernel_, self.factor_, self.solved_
+        _append(*held, states, cross, reach, surprise)
+        self.count_ += 1
+
+    def _among(self, states: np.ndarray) -> np.ndarray:
+        b = states.shape[2]
+        kernel = self.backend.kernel(states, states, b, SCALES) * time_kernel(self.capacity)[:b, :b]
+        np.fill_diagonal(kernel, 1 + NOISE)
+        return kernel
+
+    def _store(self, states: np.ndarray, cross: np.ndarray, among: np.ndarray) -> None:
+        old, new = slice(self.count_), slice(self.count_, self.count_ + len(cross))
+        self.states_[:, :, new] = states
+        self.kernel_[new, old], self.kernel_[new, new] = cross, among  # only the lower half is read
+        self.count_ = new.stop

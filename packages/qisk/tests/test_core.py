@@ -1,0 +1,149 @@
+"""The engine's maths against direct solutions, and its promises about time."""
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+
+from qisk import QISKEstimator
+from qisk.benchmark.protocols import Schedule, evaluate
+from qisk.benchmark.streams import generate
+from qisk.core import angles, memory, recent
+from qisk.core.backend import Backend, states
+from qisk.kernels import fidelity, gaussian
+
+
+@pytest.fixture(scope="module")
+def messy():
+    """Drift, a class and a feature that come late, and gaps."""
+    stream, rng = generate("reversal", rows=1500), np.random.default_rng(0)
+    X, y = np.c_[stream.X, rng.normal(size=1500)], stream.y.copy()
+    X[:630, 4], X[rng.random(X.shape) < 0.03] = np.nan, np.nan
+    y[(np.arange(1500) > 450) & (X[:, 0] > 0.8)] = 2
+    return X, y
+
+
+def mixed(kernel, a, b, scales):
+    return np.mean([kernel(a, b) ** 4**s for s in range(scales)], axis=0)
+
+
+def test_the_compiled_kernel_is_the_mean_of_powers_of_the_fidelity():
+    a, b, one = *np.random.default_rng(0).normal(0, 0.3, (2, 9, 6)), np.ones(6)
+    found = Backend().kernel(states(a, one), states(b, one), 7, 5)
+    np.testing.assert_allclose(found, mixed(fidelity, a, b[:7], 5), atol=1e-12)
+
+
+def test_the_likelihood_gradient_matches_finite_differences():
+    rng = np.random.default_rng(0)
+    x, targets = rng.normal(0, 0.4, (30, 3)), rng.normal(size=(30, 2))
+
+    def likelihood(log_phi):
+        scaled = x * np.exp(log_phi)
+        K = mixed(gaussian, scaled, scaled, memory.SCALES) + angles.NOISE * np.eye(30)
+        variance = np.sum(targets * np.linalg.solve(K, targets)) / targets.size
+        return multivariate_normal(cov=variance * K).logpdf(targets.T).mean()
+
+    expected = [(likelihood(step) - likelihood(-step)) / 2e-5 for step in 1e-5 * np.eye(3)]
+    np.testing.assert_allclose(angles.likelihood_gradient(x, targets), expected, rtol=1e-4)
+
+
+def test_both_kernel_heads_equal_direct_solutions_after_many_updates():
+    stream = generate("sea", rows=1850)
+    engine = QISKEstimator().fit(stream.X, stream.y).model_.engine
+    theta, Y = (
+        engine.encoding_(stream.X) * engine.angles_.phi_,
+        np.eye(2)[(stream.y != stream.y[0]) * 1],
+    )
+    Z = 2 * np.arctan2(engine.memory_.anchors_[1], engine.memory_.anchors_[0]).T
+    P, penalty = (
+        mixed(fidelity, theta, Z, 3),
+        mixed(fidelity, Z, Z, 3) + memory.JITTER * np.eye(len(Z)),
+    )
+    weighted = P[:1800].T * 0.5 ** (np.arange(1800)[::-1] / memory.HALF_LIVES[0])
+    long = P @ np.linalg.solve(weighted @ P[:1800] + memory.RIDGE * penalty, weighted @ Y[:1800])
+    held = slice(1600, 1850)
+    rows = np.vstack([theta[held], theta[0]])
+    K = mixed(fidelity, rows, rows, 5) * recent.time_kernel(251)
+    residual = K[-1, :-1] @ np.linalg.solve(
+        K[:-1, :-1] + recent.NOISE * np.eye(250), (Y - long)[held]
+    )
+    scores = engine._look(stream.X[:1], in_turn=False).scores[0]
+    np.testing.assert_allclose(scores[[0, 2]], [long[0], residual], atol=1e-6)
+
+
+def test_blocks_of_any_size_equal_one_row_at_a_time(messy):
+    class OneByOne(QISKEstimator):
+        predict_then_fit = None
+
+        def partial_fit(self, X, y):
+            QISKEstimator.predict_then_fit(self, X, y)
+
+    X, y = messy
+    expected = evaluate(OneByOne(), X, y, Schedule(1)).p_true
+    for size in (37, 1500):
+        model = QISKEstimator()
+        parts = [
+            model.predict_then_fit(X[i : i + size], y[i : i + size], [0, 1, 2])
+            for i in range(0, 1500, size)
+        ]
+        np.testing.assert_allclose(np.concatenate(parts)[np.arange(1500), y], expected, atol=1e-7)
+
+
+def test_later_rows_and_labels_change_no_earlier_prediction(messy):
+    X, y = messy
+    other_X, other_y = X.copy(), y.copy()
+    other_X[751:], other_y[750:] = 50 * X[:749], (y[750:] + 1) % 3
+    first, second = (
+        QISKEstimator().predict_then_fit(*pair) for pair in (messy, (other_X, other_y))
+    )
+    np.testing.assert_allclose(first[:751], second[:751], rtol=0, atol=1e-12)
+    assert np.abs(first[751:] - second[751:]).max() > 0.1
+
+
+@pytest.mark.parametrize("device", ["torch-cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_torch_runs_the_same_maths(messy, device):
+    ours, theirs = QISKEstimator(), QISKEstimator(device=device)
+    np.testing.assert_allclose(
+        theirs.predict_then_fit(*messy), ours.predict_then_fit(*messy), atol=1e-6
+    )
+    np.testing.assert_allclose(
+        theirs.predict_proba(messy[0]), ours.predict_proba(messy[0]), atol=1e-6
+    )
+
+
+def test_probabilities_are_calibrated():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 3))
+    chance = 1 / (1 + np.exp(-2 * X[:, 0]))
+    p = QISKEstimator().predict_then_fit(X, rng.random(6000) < chance)[2000:, 1]
+    for low in np.arange(0, 1, 0.2):
+        inside = (p >= low) & (p < low + 0.2)
+        assert p[inside].mean() == pytest.approx(chance[2000:][inside].mean(), abs=0.05)
+
+
+def test_a_reversal_is_reported_and_survived_when_labels_come_in_batches():
+    stream, model = generate("reversal"), QISKEstimator()
+    predicted = evaluate(model, stream.X, stream.y, Schedule(200)).predicted
+    assert np.mean(predicted[1000:1200] == stream.y[1000:1200]) > 0.75
+    assert [drift.row for drift in model.drifts_] == pytest.approx([900, 1900, 2900], abs=15)
+
+
+def test_the_combiner_learns_how_late_labels_really_are():
+    """Labels come in runs of 20, which helps only if the last label is the last row's."""
+    rng = np.random.default_rng(0)
+    y = np.repeat(rng.integers(2, size=150), 20)
+    X, weights = rng.normal(size=(3000, 2)) + y[:, None], []
+    for batch in (1, 200):
+        evaluate(model := QISKEstimator(), X, y, Schedule(batch))
+        weights.append(model.model_.head_weights["label order"])
+    assert weights[0] > 2 > 0.5 > weights[1]
+
+
+def test_memory_stops_growing():
+    def size(state):
+        return sum(map(size, state.values())) if isinstance(state, dict) else np.size(state)
+
+    stream, model, sizes = generate("sea", rows=4000), QISKEstimator(preset="fast"), []
+    for _ in range(3):
+        state = model.partial_fit(stream.X, stream.y).model_.engine.state_dict()
+        sizes.append(size({**state, "drifts_": 0, "monitor_": 0}))
+    assert sizes[0] == sizes[2]

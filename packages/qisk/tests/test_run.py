@@ -1,0 +1,176 @@
+import csv
+import gzip
+import io
+import json
+import signal
+import sys
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qisk import metrics
+from qisk.files import job
+from qisk.files.session import Session
+from qisk.files.tally import Tally
+
+HEADER = "when,shop,sum,class"
+
+
+def table(count=900):
+    rng, lines = np.random.default_rng(0), []
+    for i in range(count):
+        shop, amount = rng.choice(["north", "web"]), round(rng.normal(), 3)
+        when = datetime(2024, 1, 1) + timedelta(hours=i)
+        lines.append(
+            f"{when:%Y-%m-%d %H:%M},{shop},{amount},{'Up' if (shop == 'web') != (amount > 0) else '-1'}"
+        )
+    return lines
+
+
+@pytest.fixture
+def run(command):
+    def go(lines, *options, header=HEADER, status=0):
+        Path("in.csv").write_text("\n".join([header, *lines]) + "\n")
+        go.printed = command("qisk", "run", "in.csv", "--out", "out.csv", *options, status=status)
+        return list(csv.reader(Path("out.csv").read_text().splitlines()))
+
+    return go
+
+
+@pytest.mark.parametrize("method", ["qisk", "qisk-fast", "qisk-paper"])
+def test_one_prediction_a_row_spelled_as_in_the_input(run, method):
+    lines = table()
+    header, *rows = run(
+        lines, "--method", method, "--drop", "WHEN", "--json", "o.json", "--report", "r.html"
+    )
+    assert (header, rows[0], len(rows)) == (
+        ["row", "prediction", "probability"],
+        ["1", "", ""],
+        900,
+    )
+    truth, predicted = [line.rpartition(",")[2] for line in lines[1:]], [row[1] for row in rows[1:]]
+    ours, baseline = json.loads(Path("o.json").read_text())["results"]
+    assert ours["mean_accuracy"] == pytest.approx(metrics.accuracy(truth, predicted))
+    assert ours["macro_f1"] == pytest.approx(metrics.macro_f1(truth, predicted))
+    worst = metrics.worst_window(truth[200:], predicted[200:], score=metrics.balanced_accuracy)
+    assert ours["worst_balanced_accuracy"] == pytest.approx(worst)
+    assert ours["mean_accuracy"] > 0.8 > 0.6 > baseline["mean_accuracy"]
+    assert "Categories: shop" in run.printed.err
+
+
+def test_a_european_spreadsheet_reads_like_the_clean_file(run):
+    def european(line):
+        when, rest = line.split(",", 1)
+        return f"{datetime.fromisoformat(when):%d/%m/%Y %H:%M};" + rest.replace(",", ";").replace(
+            ".", ","
+        )
+
+    clean = run(table())
+    assert run(map(european, table()), header="\ufeffSales 2024;;;\n\nWhen;Shop;Sum;Class") == clean
+    assert "ambiguous and were read as date-dmy" in run.printed.err
+
+
+def test_packed_json_lines_on_stdin(run, command, monkeypatch):
+    clean = run(table(300))
+    records = (dict(zip(HEADER.split(","), line.split(","), strict=True)) for line in table(300))
+    packed = gzip.compress("\n".join(map(json.dumps, records)).encode())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(packed)))
+    command("qisk", "run", "-", "--out", "piped.csv")
+    assert list(csv.reader(Path("piped.csv").read_text().splitlines())) == clean
+
+
+def test_odd_rows_are_reported_and_keep_their_place(run):
+    lines = table(400)
+    lines[300], lines[310], lines[320] = (
+        "only,three,cells",
+        "2024-02-01,web,oops,Up",
+        "2024-02-01,web,1,?",
+    )
+    rows = run([f"{i},{line}" for i, line in enumerate(lines)], header=f"id,{HEADER}")
+    assert (len(rows), rows[301], rows[321][1]) == (401, ["301", "", ""], "-1")
+    for message in ("line 302: expected 5 cells", "line 312: 'oops'", "'id' looks like an id"):
+        assert message in run.printed.err
+
+
+def test_labels_in_batches_stay_hidden_until_the_batch_ends(run):
+    lines = table(600)
+    flipped = lines[:300] + [line.rpartition(",")[0] + ",Up" for line in lines[300:]]
+    first, second = (run(each, "--label-batch", 150) for each in (lines, flipped))
+    assert (first[150][1], first[:451]) == ("", second[:451])
+    assert first[451:] != second[451:]
+
+
+@pytest.mark.parametrize("batch", [1, 70])
+def test_a_grown_file_and_a_next_part_go_on_as_an_unbroken_run(run, batch):
+    lines, options = table(), ["--label-batch", batch, "--state", "s.npz"]
+    whole = run(lines, "--label-batch", batch)
+    run(lines[:333], *options)
+    assert run(lines[:650], *options) == whole[:651]
+    assert [row[1:] for row in run(lines[650:], *options)[1:]] == [row[1:] for row in whole[651:]]
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "crash"])
+def test_a_stopped_run_resumes(run, monkeypatch, how):
+    whole, calls, step = run(table()), [], Session.step
+
+    def stopping(self, *args):
+        calls.append(1)
+        if len(calls) == 3 and how == "crash":
+            with Path("out.csv").open("a") as file:
+                file.write("401,half a li")
+            raise OSError("the power went")
+        if len(calls) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return step(self, *args)
+
+    monkeypatch.setattr(job, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(Session, "step", stopping)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    run(table(), "--state", "s.npz", status=2 if how == "crash" else 130)
+    signal.signal(signal.SIGINT, before)
+    assert run(table(), "--state", "s.npz") == whole
+    assert len(calls) == 5 + (how == "crash")
+
+
+def test_a_saved_model_predicts_a_file_with_no_labels(run):
+    lines = table()
+    run(lines[:800], "--state", "s.npz")
+    parts = [line.rpartition(",") for line in lines[800:]]
+    rows = run([part[0] for part in parts], "--state", "s.npz", header="when,shop,sum")
+    assert metrics.accuracy([part[2] for part in parts], [row[1] for row in rows[1:]]) > 0.9
+
+
+def test_bad_input(run, refused):
+    lines = table(400)
+    run(lines, "--state", "s.npz")
+    for options, message in [
+        (["--target", "kind"], "Its columns are: when"),
+        (["--target", "sum"], "does not look like a class"),
+        (["--type", "sum=text"], "Choose from: number"),
+        (["--out", "in.csv"], "an input"),
+        (["--state", "s.npz", "--method", "qisk-fast"], "made with --method qisk"),
+        (["--state", "out.csv"], "not an .npz"),
+        (["--device", "tpu"], "cannot run on"),
+    ]:
+        assert message in refused("qisk", "run", "in.csv", *options)
+    Path("in.csv").write_text("\n".join([HEADER, *lines[:300], *lines[301:]]))
+    assert "have changed" in refused("qisk", "run", "in.csv", "--state", "s.npz")
+
+
+def test_the_curve_stays_small_and_keeps_its_mean():
+    tally = Tally()
+    for i in range(480_000):
+        tally.add("a", "a" if i % 4 else "b", "a")
+    assert len(tally.curve) == 600
+    assert np.array(tally.curve)[:, 1:] == pytest.approx(np.tile([0.75, 1], (600, 1)))
+
+
+@pytest.mark.data
+def test_real_streams(command, data):
+    for name, rows, least in (("elec.arff", 45_312, 0.92), ("powersupply.arff", 29_928, 0.9)):
+        command("qisk", "run", data / "streams" / name, "--method", "qisk-fast", "--json", "o.json")
+        document = json.loads(Path("o.json").read_text())
+        assert (document["rows"], document["malformed_lines"]) == (rows, [])
+        assert document["results"][0]["mean_accuracy"] > least
