@@ -30,7 +30,9 @@ def run(model, rows):
     return right
 
 
-@pytest.mark.parametrize("check", checks.yield_checks(QISKClassifier()), ids=lambda c: c.__name__)
+@pytest.mark.parametrize(
+    "check", list(checks.yield_checks(QISKClassifier())), ids=lambda c: c.__name__
+)
 def test_rivers_checks(check):
     check(QISKClassifier())
 

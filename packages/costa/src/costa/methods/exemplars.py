@@ -35,7 +35,7 @@ def member_cosines(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     apart = np.where(labels[:, None] != labels, 1 - features @ features.T, np.nan)
     if np.isnan(apart).all():
         return np.ones(len(labels))
-    return 1 - np.minimum(0.6 * np.nanmin(apart, axis=1), 0.42 * np.nanmean(apart))
+    return 1 - np.minimum(0.6 * np.nanmin(apart, axis=1), 0.39 * np.nanmean(apart))
 
 
 def misfits(features: np.ndarray, labels: np.ndarray, factor: float = ODD) -> np.ndarray:

@@ -65,6 +65,9 @@ class Engine(Part):
         self.drifts_: list[Drift] = []
         self._last_look: tuple[bytes, _Look] | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_last_look": None}
+
     def add_features(self, categorical: Sequence[bool]) -> None:
         """Append columns, which earlier rows are taken to have lacked."""
         self.categorical_ = np.concatenate([self.categorical_, np.array(categorical, bool)])

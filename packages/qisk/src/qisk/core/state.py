@@ -8,6 +8,12 @@ import numpy as np
 class Part:
     """Its state is the attributes whose names end in an underscore."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib may hand over read-only memory maps, which the compiled loops cannot take.
+        vars(self).update(
+            {k: np.array(v) if isinstance(v, np.ndarray) else v for k, v in state.items()}
+        )
+
     def state_dict(self) -> dict[str, Any]:
         learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
         return {k: v.state_dict() if isinstance(v, Part) else v for k, v in learned.items()}

@@ -29,7 +29,9 @@ def parse_date(cell: str, day_first: bool) -> datetime | None:
     if numeric and int(numeric[3 if day_first else 1]) > 12:
         return None  # dateutil would swap day and month for this one cell
     try:
-        return parser.parse(cell, _BASE, ignoretz=True, dayfirst=day_first and bool(numeric))
+        return parser.parse(
+            cell, default=_BASE, ignoretz=True, dayfirst=day_first and bool(numeric)
+        )
     except (ValueError, OverflowError):
         return None
 

@@ -27,7 +27,7 @@ def mean_matching_ratio(old: np.ndarray, new: np.ndarray) -> np.ndarray:
         return np.ones(len(old))
     kernel = np.exp(-distances / np.median(distances[distances > 0]))
     within, pull = kernel[:, : len(old)], len(old) * kernel[:, len(old) :].mean(1)
-    ridge = 0.1 * np.sqrt(len(old))
+    ridge = 0.5 * np.sqrt(len(old))
 
     def cost(w: np.ndarray) -> tuple[float, np.ndarray]:
         pushed = within @ w
