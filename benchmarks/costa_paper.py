@@ -1,4 +1,4 @@
-"""COSTA beside its baselines on the seven CLIP pairs, and each open choice of the reconstruction."""
+"""COSTA beside its baselines on the seven CLIP pairs, and each of its open choices."""
 
 from functools import partial
 

@@ -32,11 +32,16 @@ def write(folder, files):
 @pytest.fixture
 def official():
     """Two photos of each set, in its official layout."""
-    write("CUB_200_2011", {
-        "classes.txt": "1 001.Black_footed_Albatross\n2 002.Sooty_Albatross\n",
-        "images.txt": "1 b/1.jpg\n2 a/2.jpg\n", "image_class_labels.txt": "2 1\n1 2\n",
-        "images/b/1.jpg": None, "images/a/2.jpg": None,
-    })  # fmt: skip
+    write(
+        "CUB_200_2011",
+        {
+            "classes.txt": "1 001.Black_footed_Albatross\n2 002.Sooty_Albatross\n",
+            "images.txt": "1 b/1.jpg\n2 a/2.jpg\n",
+            "image_class_labels.txt": "2 1\n1 2\n",
+            "images/b/1.jpg": None,
+            "images/a/2.jpg": None,
+        },
+    )
     write("stanford_cars", {"cars_test/1.jpg": None, "cars_test/2.jpg": None, "devkit/x": ""})
     rows = np.array([[(2, "1.jpg"), (1, "2.jpg")]], [("class", "O"), ("fname", "O")])
     savemat(ROOT / "stanford_cars/cars_test_annos_withlabels.mat", {"annotations": rows})
@@ -50,10 +55,15 @@ def official():
             **{f"images/{v[0]}.jpg": None for v in split.values()},
         },
     )
-    write("oxford-iiit-pet", {
-        "annotations/trainval.txt": "american_bulldog_10 2 2 1\n", "annotations/test.txt": "Abyssinian_1 1 1 1\n",
-        "images/american_bulldog_10.jpg": None, "images/Abyssinian_1.jpg": None,
-    })  # fmt: skip
+    write(
+        "oxford-iiit-pet",
+        {
+            "annotations/trainval.txt": "american_bulldog_10 2 2 1\n",
+            "annotations/test.txt": "Abyssinian_1 1 1 1\n",
+            "images/american_bulldog_10.jpg": None,
+            "images/Abyssinian_1.jpg": None,
+        },
+    )
     for name in ("imagenet", "imagenet-k", "imagenet-a", "imagenet-r"):
         write(KNOWN[name].folders[0], {"n04008634/1.JPEG": None, "n03773504/2.JPEG": None})
     write(KNOWN["imagenet-v2"].folders[0], {"10/1.jpeg": None, "2/2.jpeg": None})
@@ -82,9 +92,23 @@ def test_each_photo_gets_its_own_class_and_a_wrong_size_a_warning(name, expected
 @pytest.mark.usefixtures("official")
 def test_the_whole_grid_runs_with_the_papers_settings(command, tiny_clip):
     printed = command(
-        "costa", "run", "--id", "all", "--ood", "all", "--encoder", tiny_clip, "--method", "zero-shot",
-        "--method", "costa", "--format", "latex", "--json", "out.json",
-    )  # fmt: skip
+        "costa",
+        "run",
+        "--id",
+        "all",
+        "--ood",
+        "all",
+        "--encoder",
+        tiny_clip,
+        "--method",
+        "zero-shot",
+        "--method",
+        "costa",
+        "--format",
+        "latex",
+        "--json",
+        "out.json",
+    )
     document = json.loads(Path("out.json").read_text())
     assert len(document["results"]) == 72
     pet = next(

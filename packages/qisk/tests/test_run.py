@@ -23,9 +23,8 @@ def table(count=900):
     for i in range(count):
         shop, amount = rng.choice(["north", "web"]), round(rng.normal(), 3)
         when = datetime(2024, 1, 1) + timedelta(hours=i)
-        lines.append(
-            f"{when:%Y-%m-%d %H:%M},{shop},{amount},{'Up' if (shop == 'web') != (amount > 0) else '-1'}"
-        )
+        label = "Up" if (shop == "web") != (amount > 0) else "-1"
+        lines.append(f"{when:%Y-%m-%d %H:%M},{shop},{amount},{label}")
     return lines
 
 

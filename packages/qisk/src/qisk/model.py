@@ -1,4 +1,4 @@
-"""The engine with names on it: features, classes and row ids. Both front ends and the CLI use it."""
+"""The engine with names on it: features, classes and row ids. All front ends use it."""
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping

@@ -62,7 +62,7 @@ def reversal(rows: int, rng: np.random.Generator) -> Stream:
 
 
 def recurring(rows: int, rng: np.random.Generator) -> Stream:
-    """4 features uniform on [−1, 1]; two planes at right angles, 600 rows each in turn; 5% noise."""
+    """4 features uniform on [−1, 1]; two perpendicular planes, 600 rows each in turn; 5% noise."""
     X = rng.uniform(-1, 1, (rows, 4))
     normal = _plane(rng)[np.arange(rows) // 600 % 2]
     return _noisy(X, (X * normal).sum(1) > 0, 0.05, rng, range(600, rows, 600))

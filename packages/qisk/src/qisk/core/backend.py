@@ -111,6 +111,6 @@ def choose_backend(device: str) -> Backend:
         from .torch_backend import TorchBackend
     except ImportError:
         raise InputError(
-            f"The device {device} needs PyTorch. In a clone, run: pip install './packages/qisk[torch]'"
+            f"{device} needs PyTorch. In a clone, run: pip install './packages/qisk[torch]'"
         ) from None
     return TorchBackend(device.removeprefix("torch-"))

@@ -94,7 +94,7 @@ def combine(
     """Fill the last two heads of `scores` (b, 5, K) and return probabilities (b, K).
 
     With labels `y`, learn from each row after answering it, and also return which were wrong.
-    `told` is empty, or holds the scores behind an earlier answer to the row (NaN if there was none).
+    `told` is empty, or holds the scores behind an earlier answer to the row (NaN if none).
     """
     p, wrong = np.zeros((len(scores), scores.shape[2])), np.zeros(len(y))
     row, q = np.ones(len(linear)), np.empty(scores.shape[2])

@@ -39,7 +39,7 @@ class Encoding(Part):
     def fit(self, X: np.ndarray, categorical: np.ndarray) -> np.ndarray:
         """Fit to rows (n, d). Returns each qubit's earlier index, or −1 if it is new."""
         before = {key: q for q, key in enumerate(self._keys())}
-        qubits = []
+        qubits: list[tuple[float, ...]] = []
         for j, column in enumerate(np.ascontiguousarray(X.T)):
             values = np.sort(column[np.isfinite(column)])
             if not len(values):

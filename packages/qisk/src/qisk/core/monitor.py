@@ -45,7 +45,7 @@ class Monitor(Part):
         return int(after[best]), float(early[best]), float(late[best])
 
     def reversal(self, scores: np.ndarray, targets: np.ndarray) -> int:
-        """For how many of the last rows a memory that used to be right has pointed the wrong way."""
+        """For how many of the last rows a memory that was right has pointed the wrong way."""
         agreement = ((scores - scores.mean(0)) * (targets - targets.mean(0))).sum(1)
         for rows in (100, 50):
             tail = agreement[-rows:]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from dateutil import parser
 
@@ -47,7 +48,7 @@ def infer_day_first(cells: Sequence[str]) -> tuple[bool, bool]:
         return len(read[True]) > len(read[False]), False
 
     def travel(dates: list[datetime]) -> float:
-        return sum(abs((b - a).total_seconds()) for a, b in zip(dates, dates[1:], strict=False))
+        return sum(abs((b - a).total_seconds()) for a, b in pairwise(dates))
 
     ambiguous = any(_NUMERIC.match(cell) for cell in cells)
     return travel(read[True]) <= travel(read[False]), ambiguous

@@ -108,7 +108,7 @@ class Job:
         if digest != session.digest:
             raise InputError(
                 f"{table.name} starts like the file that {self.state} has read, but its first "
-                f"{session.file_rows:,} rows have changed. Give only new rows, or start a new state."
+                f"{session.file_rows:,} rows have changed. Give only new rows, or start anew."
             )
         say(f"Going on from {self.state} after row {session.file_rows:,}.")
         return rows

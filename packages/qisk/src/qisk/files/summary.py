@@ -44,8 +44,8 @@ class Summary:
         tally, drifts = self.session.tally, self.drifts
         rows = [[r["method"], *map(percent, list(r.values())[2:])] for r in self.results]
         note = (
-            f"In %, each row predicted before its label; worst of the {WINDOW}-row windows after the "
-            f"first. {self.session.file_rows:,} rows: {tally.unlabelled:,} without a label, "
+            f"In %, each row predicted before its label; worst of the {WINDOW}-row windows after "
+            f"the first. {self.session.file_rows:,} rows: {tally.unlabelled:,} without a label, "
             f"{tally.malformed:,} malformed."
         )
         tables = [ResultTable("Scores", ["Method", *HEADINGS], rows, note)]

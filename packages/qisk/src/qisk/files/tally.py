@@ -11,7 +11,7 @@ MAX_POINTS = 1000
 
 @dataclass
 class Score:
-    """One predictor's counts. For each class: rows, hits, times predicted; overall and this window."""
+    """For each class: rows, hits and times predicted; overall, and in this window."""
 
     total: dict[str, list[int]] = field(default_factory=dict)
     window: dict[str, list[int]] = field(default_factory=dict)

@@ -51,6 +51,8 @@ class PaperQISK(WindowLearner):
         self.drifts_: list[int] = []  # how many rows had been learned at each
         self._rng = np.random.default_rng(self.seed)
         self._vote = DriftVote(seed=self.seed)
+        self._old_x: np.ndarray
+        self._old_y: np.ndarray
 
     def _learn(self, X: np.ndarray, y: np.ndarray) -> None:
         if not self._fitted:

@@ -1,0 +1,86 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import camit
+
+
+@pytest.fixture
+def features():
+    """Class a turns from east to north, b leaves after 2010, and c arrives in 2013."""
+    rows = [
+        ([1, 0, 0], "a", 2010),
+        ([0, 1, 0.1], "b", 2010),
+        ([0, 1, 0], "a", 2013),
+        ([0, 0, 1], "c", 2013),
+    ]
+    embedding, label, year = (np.array(column * 2) for column in zip(*rows, strict=True))
+    arrays = {
+        "embedding": embedding,
+        "label": label,
+        "year": year,
+        "split": np.repeat(["train", "test"], 4),
+    }
+    np.savez("f.npz", **arrays)
+    return arrays
+
+
+@pytest.mark.usefixtures("features")
+def test_matrices_worked_out_on_paper():
+    ncm, pooled = camit.evaluate("f.npz", classifiers=["ncm", "ncm-ti"]).results
+    assert ncm["matrix"] == [[1, 0], [0.5, 1]]
+    assert pooled["matrix"] == [[1, 0], [1, 0.5]]
+    assert [ncm[key] for key in ("a_avg", "a_crt", "a_bck", "a_fwd")] == [0.625, 1, 0.5, 0]
+    assert (ncm["forward_error_new"], ncm["forward_error_changed"]) == (0.5, 0.5)
+    assert ncm["accuracy_by_age"] == {-3: 0.5, 0: 1, 3: 0}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"embedding": np.full((8, 3), np.nan)}, "NaN"),
+        ({"year": np.array(["2010", "soon"] * 4)}, "'soon' is not a four-digit year"),
+        ({"year": np.full(8, 2010)}, "only the year 2010"),
+        ({"split": np.array(["val"] * 8)}, "train or test"),
+        ({"label": np.arange(3)}, "one entry for each"),
+    ],
+)
+def test_bad_features(features, refused, change, message):
+    np.savez("f.npz", **{**features, **change})
+    assert message in refused("camit", "evaluate", "f.npz")
+
+
+def test_from_photos_to_a_report(command, refused, manifest, tiny_dino):
+    Path("cars/photos/synthetic van/2013/0.png").write_text("damaged")
+    command("camit", "import", "ds", manifest)
+    run = [
+        "camit",
+        "evaluate",
+        "ds",
+        "--encoder",
+        tiny_dino,
+        "--classifier",
+        "ncm",
+        "--classifier",
+        "ncm-ti",
+    ]
+    assert "camit split" in refused(*run)
+    command("camit", "split", "ds", "--test-per-cell", 2)
+    assert "0.png" in command(*run, "--json", "out.json", "--report", "r.html").err
+    document = json.loads(Path("out.json").read_text())
+    assert document["config"]["train"] + document["config"]["test"] == 107
+    assert [np.shape(result["matrix"]) for result in document["results"]] == [(4, 4)] * 2
+    assert Path("r.html").read_text().count("image/svg+xml") == 2
+
+
+@pytest.mark.data
+def test_the_real_manifest_splits_without_leaking_an_advert(data):
+    from camit.catalog import open_catalog
+
+    assert camit.import_photos("ds", data / "cars/manifest.csv").added == 3420
+    camit.split("ds", test_per_cell=16)
+    with open_catalog(Path("ds")) as catalog:
+        sides = {(box.group, box.split) for box in catalog.labelled()}
+    assert len(sides) == len({group for group, _ in sides})
