@@ -171,3 +171,34 @@ def test_python_takes_pil_images_paths_and_tensors(photos, tiny_clip):
     assert costa.Classifier.load("s.npz").classify("unknown") == classifier.classify("unknown")
     with pytest.raises(costa.InputError, match="normalise"):
         classifier.classify(tensor - 0.5)
+
+
+def test_an_old_unedited_output_holds_no_corrections(classify):
+    Path("examples/yellow").rename("yellow")
+    classify("stream", "--examples", "examples", "--state", "s.npz", "--out", "old.csv")
+    Path("yellow").rename("examples/yellow")
+    classify("stream", "--examples", "examples", "--state", "s.npz", "--second-pass")
+    assert read() != read("old.csv")
+    assert " 0 correction" in classify("stream", "--state", "s.npz", "--corrections", "old.csv").err
+    # Going back to a label that we once gave is still an edit.
+    Path("new.csv").write_text(
+        Path("labels.csv").read_text().replace("0.png,yellow", "0.png,unknown")
+    )
+    assert " 1 correction" in classify("stream", "--state", "s.npz", "--corrections", "new.csv").err
+
+
+def test_a_card_that_reuses_names_loses_no_photo(classify):
+    for seed in (7, 8):
+        write_photos(Path("card"), ["red"], 3, seed=seed)
+        classify("card", "--examples", "examples", "--folders", "sorted", "--copy")
+    assert len({path.read_bytes() for path in Path("sorted").rglob("*.png")}) == 6
+
+
+def test_a_failed_run_keeps_the_old_labels_and_a_class_can_be_renamed(classify, refused):
+    classify("stream", "--examples", "examples", "--state", "s.npz")
+    before = read()
+    assert "No image" in refused("costa", "classify", "names.txt", "--state", "s.npz")
+    assert read() == before
+    Path("examples/red").rename("examples/scarlet")
+    classify("stream", "--examples", "examples", "--state", "s.npz", "--second-pass")
+    assert {row["label"] for row in read() if "/red/" in row["item"]} == {"scarlet"}

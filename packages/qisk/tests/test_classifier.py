@@ -123,3 +123,18 @@ def test_balanced_finds_the_rare_class():
         for b in (False, True)
     )
     assert balanced > max(0.7, plain + 0.1)
+
+
+def test_numbers_as_text_are_numbers_and_other_text_among_them_gets_a_warning():
+    rows = [({**x, "sum": str(x["sum"]) if i else "?"}, y) for i, (x, y) in enumerate(orders(600))]
+    model = QISKClassifier()
+    assert np.mean(run(model, rows)[-200:]) > 0.9
+    with pytest.warns(UserWarning, match="'sum' began with numbers"):
+        model.predict_one({"sum": "many"})
+
+
+def test_the_estimator_skips_missing_labels_and_takes_1_and_1_point_0_as_one_category():
+    X = np.random.default_rng(0).integers(4, size=(300, 1))
+    y = np.where(np.arange(300) % 7, X[:, 0] % 2, np.nan)
+    model = QISKEstimator(categorical_features=[0]).partial_fit(X, y)
+    assert model.score(X.astype(float), X[:, 0] % 2) == 1

@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import sys
+import threading
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -11,7 +12,9 @@ import numpy as np
 import pytest
 
 from qisk import metrics
+from qisk._shared.tables import Row
 from qisk.files import job
+from qisk.files.live import live_blocks
 from qisk.files.session import Session
 from qisk.files.tally import Tally
 
@@ -173,3 +176,50 @@ def test_real_streams(command, data):
         document = json.loads(Path("o.json").read_text())
         assert (document["rows"], document["malformed_lines"]) == (rows, [])
         assert document["results"][0]["mean_accuracy"] > least
+
+
+def test_a_file_is_known_again_after_others_and_after_a_half_written_line(run):
+    lines = table()
+    whole = run(lines)
+    run([*lines[:499], lines[499] + ","], "--state", "s.npz")
+    unlabelled = [line.rpartition(",")[0] for line in table(1000)[900:]]
+    run(unlabelled, "--state", "s.npz", "--out", "other.csv", header="when,shop,sum")
+    assert run(lines, "--state", "s.npz") == whole
+    run(lines[:50], "--state", "cut.npz")
+    assert len(run([*lines[:49], lines[49] + "x", *lines[50:]], "--state", "cut.npz")) == 901
+
+
+def test_a_column_that_starts_empty_is_used_when_it_fills(run):
+    lines = [line.replace(",web,", ",,").replace(",north,", ",,") for line in table(250)] + table()[
+        250:
+    ]
+    rows = run(lines, "--drop", "when")
+    truth = [line.rpartition(",")[2] for line in lines[-200:]]
+    assert metrics.accuracy(truth, [row[1] for row in rows[-200:]]) > 0.85
+
+
+def test_an_unclosed_quote_costs_one_row(run):
+    lines = table(400)
+    lines[300] = lines[300].replace(",", ',"', 1)
+    rows = run(lines)
+    assert (len(rows), [row[0] for row in rows[2:] if not row[1]]) == (401, ["301"])
+
+
+def test_an_ambiguous_decimal_mark_is_pointed_out(run):
+    lines = [f"{i % 9 + 1}.250;{i % 2}" for i in range(30)]
+    run(lines, header="a;class")
+    assert "1.250 was read as 1250" in run.printed.err
+    run(lines, "--decimal", ".", header="a;class")
+    assert "was read as" not in run.printed.err
+
+
+def test_an_idle_pipe_gets_its_rows_answered():
+    released, ended = threading.Event(), []
+
+    def slow():
+        yield from (Row(i, []) for i in range(3))
+        ended.append(released.wait(20))
+
+    assert len(next(live_blocks(slow()))) == 3
+    assert not ended
+    released.set()

@@ -12,7 +12,7 @@ from ._shared.state import read_arrays
 from ._shared.tables import parse_year
 from ._shared.vision.embedder import Embedder
 from ._shared.vision.images import UnreadableImage
-from .catalog import open_catalog
+from .catalog import Box, open_catalog
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 _ARRAYS = ("embedding", "label", "year", "split")
@@ -80,7 +80,8 @@ def embed_dataset(dataset: Path, embedder: Embedder, *, need_split: bool = True)
         raise InputError(f"{dataset} has no labelled photos. Import some with a label column.")
     if need_split and (loose := sum(box.split is None for box in boxes)):
         raise InputError(f"{loose:,} photos are in no split. Run `camit split {dataset}` first.")
-    vectors, kept, skipped = np.zeros((0, 0), np.float32), [], []
+    kept: list[Box] = []
+    vectors, skipped = np.zeros((0, 0), np.float32), []
     with progress(f"Embedding with {embedder.checkpoint.name}", len(boxes)) as advance:
         for box, result in zip(boxes, embedder.embed(box.path for box in boxes), strict=True):
             if isinstance(result, UnreadableImage):

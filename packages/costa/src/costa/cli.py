@@ -158,6 +158,8 @@ def classify(
       costa classify photos --classes names.txt --state traps.npz --folders sorted
     """
     job = Job(**{name: value for name, value in locals().items() if name in Job.__annotations__})
+    if corrections and corrections.resolve() == out.resolve():
+        raise InputError(f"Your corrections in {out} would be overwritten. Name another --out.")
     inputs = [photos, classes, examples, corrections, descriptions]
     cli.check_outputs(out, state, json, report, inputs=inputs)
     if copy and not folders:
@@ -280,7 +282,8 @@ def data(
     root, every = data_root or default_root(), KNOWN | POOLS
     wanted = every if not names or "all" in names else names
     chosen = {name.lower(): choose(every, name, "data set") for name in wanted}
-    results, failures = [], []
+    results: list[dict[str, Any]] = []
+    failures = []
     for name, dataset in chosen.items():
         status = "missing: add --download" if dataset.archives else f"get from {dataset.source}"
         try:

@@ -1,8 +1,10 @@
 """The streaming classifier with river's verbs."""
 
+import math
 import os
+import warnings
 from collections.abc import Hashable, Mapping
-from numbers import Number
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +12,7 @@ import numpy as np
 from river import base
 
 from ._shared.errors import InputError
-from .categories import cell_value, is_missing
+from .categories import cell_value, is_category, is_missing
 from .model import Drift, Model
 
 if TYPE_CHECKING:
@@ -22,6 +24,9 @@ class QISKClassifier(base.MiniBatchClassifier):
 
     Features may be numbers or text, may be missing, and may come and go, as may classes. None,
     NaN and infinity count as missing, and a row whose label is missing is not learned from.
+
+    Predicting changes no prediction until that same row is learned. Then the parts of the model
+    are judged on what they said at the time, which is how it adapts to late labels.
 
     Args:
         preset: ``default``, or ``fast`` for about twice the speed.
@@ -47,6 +52,7 @@ class QISKClassifier(base.MiniBatchClassifier):
         self.device = device
         self.seed = seed
         self._model = Model(preset=preset, balanced=balanced, device=device, seed=seed)
+        self._warned: set[Hashable] = set()
 
     @property
     def _multiclass(self) -> bool:
@@ -106,8 +112,10 @@ class QISKClassifier(base.MiniBatchClassifier):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "cpu") -> Self:
-        """Read what `save` or ``qisk run --state`` wrote."""
-        model, _ = Model.load(Path(path), device=device)
+        """Read what `save` wrote."""
+        model, more = Model.load(Path(path), device=device)
+        if more:
+            raise InputError(f"{path} holds a table's columns and spellings. Use it with qisk run.")
         self = cls(**model.settings, device=device)
         self._model = model
         return self
@@ -117,7 +125,11 @@ class QISKClassifier(base.MiniBatchClassifier):
         new = (
             name for name, v in x.items() if name not in self._model.features and not is_missing(v)
         )
-        kinds = {name: not isinstance(x[name], Number | np.bool_) for name in sorted(new, key=repr)}
+        kinds = {name: is_category(x[name]) for name in sorted(new, key=repr)}
+        for name in (name for name in kinds if isinstance(x[name], date)):
+            self._warn(
+                name, "holds dates, which count as categories. Give hour and weekday instead"
+            )
         if kinds:
             self._model.add_features(kinds)
 
@@ -129,7 +141,7 @@ class QISKClassifier(base.MiniBatchClassifier):
                 pass
         kinds = zip(self._model.features, self._model.engine.categorical_.tolist(), strict=True)
         return np.array(
-            [[cell_value(x.get(name), categorical) for name, categorical in kinds]], float
+            [[self._cell(name, x.get(name), categorical) for name, categorical in kinds]], float
         )
 
     def _rows(self, X: "pd.DataFrame") -> np.ndarray:
@@ -141,8 +153,19 @@ class QISKClassifier(base.MiniBatchClassifier):
             if column.dtype.kind in "fiub" and not categorical:
                 rows[:, j] = column.to_numpy(float, na_value=np.nan)
             else:
-                rows[:, j] = [cell_value(value, categorical) for value in column]
+                rows[:, j] = [self._cell(name, value, categorical) for value in column]
         return rows
+
+    def _cell(self, name: Hashable, value: Any, categorical: bool) -> float:
+        number = cell_value(value, categorical)
+        if math.isnan(number) and not is_missing(value):
+            self._warn(name, f"began with numbers, so {value!r} and its like count as missing")
+        return number
+
+    def _warn(self, name: Hashable, problem: str) -> None:
+        if name not in self._warned:
+            self._warned.add(name)
+            warnings.warn(f"The feature {name!r} {problem}.", stacklevel=2)
 
     def _frame(self, p: np.ndarray, index: Any) -> "pd.DataFrame":
         import pandas as pd

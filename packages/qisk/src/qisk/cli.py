@@ -52,6 +52,9 @@ def run(
             help="number, category, date-dmy or date-mdy. Repeat for more.",
         ),
     ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help="'.' or ','. [default: from the first rows]")
+    ] = None,
     label_batch: Annotated[
         int | None,
         typer.Option(
@@ -84,6 +87,8 @@ def run(
       qisk run today.csv --target fraud --drop id --balanced --state model.npz --out today.out.csv
     """
     cli.check_outputs(out, state, json, report, inputs=[file])
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal takes '.' or ',', not {decimal!r}.")
     kinds = dict.fromkeys(drop or (), "drop")
     for pair in retype or ():
         name, _, kind = pair.rpartition("=")
@@ -97,6 +102,7 @@ def run(
         out=out,
         target=target,
         kinds=kinds,
+        decimal=decimal,
         label_batch=label_batch,
         method=method,
         balanced=balanced or None,

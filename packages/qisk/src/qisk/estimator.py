@@ -6,10 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .categories import cell_value
+from ._shared.errors import InputError
+from .categories import cell_value, is_missing
 from .model import Drift, Model
 
 
@@ -26,6 +28,9 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
     >>> QISKEstimator().fit(X, X[:, 0] > 0).predict([[1.0, 0.0], [-1.0, 0.0]]).tolist()
     [True, False]
     """
+
+    classes_: np.ndarray
+    _coded: list[int]
 
     def __init__(
         self,
@@ -49,11 +54,22 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, and learn from the rows in order."""
-        vars(self).pop("model_", None)
-        return self.partial_fit(X, y)
+        self.__dict__.pop("model_", None)
+        self.predict_then_fit(X, y)
+        return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Learn from the next rows. `classes` is not needed: new ones may come at any time."""
+        """Learn from the next rows, but not from those whose label is None or NaN.
+
+        `classes` is not needed: new ones may come at any time.
+        """
+        labels = np.asarray(y)
+        if labels.ndim == 1 and labels.dtype.kind in "fO":
+            known = np.array([not is_missing(label) for label in labels.tolist()], bool)
+            if not known.all() and len(known) == np.shape(X)[0]:
+                if not known.any():
+                    return self
+                X, y = _safe_indexing(X, known), np.array(labels[known].tolist())
         self.predict_then_fit(X, y, classes)
         return self
 
@@ -103,11 +119,15 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         if self.categorical_features is not None:
             return [names.index(c) if isinstance(c, str) else c for c in self.categorical_features]
         kinds = [getattr(dtype, "kind", "f") for dtype in getattr(X, "dtypes", ())] if names else []
+        if "M" in kinds:
+            raise InputError(
+                f"{names[kinds.index('M')]!r} holds dates. Give hour and weekday instead."
+            )
         return [j for j, kind in enumerate(kinds) if kind in "OU"]
 
     def _sorted(self, p: np.ndarray) -> np.ndarray:
         spread = np.zeros((len(p), len(self.classes_)))
-        spread[:, np.searchsorted(self.classes_, list(self.model_.classes))] = p
+        spread[:, np.searchsorted(self.classes_, np.array(list(self.model_.classes)))] = p
         return spread
 
 

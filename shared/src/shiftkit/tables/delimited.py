@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 
@@ -52,19 +52,32 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[Row]:
     # Strict, so that an unclosed quote is an error and does not swallow the rows after it.
     padded = re.compile(rf'(?<=[^"\s{re.escape(separator)}])" +(?={re.escape(separator)}|$)')
     lines = (padded.sub('"', line) if '" ' in line and separator != " " else line for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    source, again, used = iter(lines), deque[str](), list[str]()
+
+    def feed() -> Iterator[str]:
+        while (text := again.popleft() if again else next(source, None)) is not None:
+            used.append(text)
+            yield text
+
+    def start() -> Iterator[list[str]]:
+        return csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
+
+    reader, line = start(), 1
     while True:
-        line = reader.line_num + 1
+        used.clear()
         try:
             cells = [unguard(cell.strip()) for cell in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
-            span = f" in lines {line} to {reader.line_num}" if reader.line_num > line else ""
-            yield Row(line, [], f"a quote is misplaced or not closed{span} ({error})")
+            # Only the first line is at fault; those that the quote ran over are read again.
+            again.extendleft(reversed(used[1:]))
+            yield Row(line, [], f"a quote is misplaced or not closed ({error})")
+            reader, line = start(), line + 1
             continue
         if any(cells):
             yield Row(line, cells)
+        line += len(used)
 
 
 def _agreement(lines: list[str], separator: str) -> int:
@@ -105,6 +118,8 @@ def _is_data(first: list[str], body: list[Row]) -> bool:
     """Whether the first row holds numbers wherever the rows below it do, and labels like theirs."""
     if first[:3] == ["0", "1", "2"] and first[:-1] == [str(i) for i in range(len(first) - 1)]:
         return False  # pandas' default names
+    if {"label", "target", "class"} & {cell.lower() for cell in first}:
+        return False
     rows = [row.cells for row in body if len(row.cells) >= len(first)]
     numeric = 0
     for i, cell in enumerate(first):

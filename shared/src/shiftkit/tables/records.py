@@ -1,6 +1,7 @@
 """Formats whose values are typed already: JSON Lines and Parquet."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
@@ -18,13 +19,19 @@ def read_json_lines(name: str, lines: Iterator[str]) -> Table:
     columns = dict.fromkeys(key for _, record in sample for key in record or ())
 
     def rows() -> Iterator[Row]:
+        late: set[str] = set()
         for number, record in chain(sample, records):
             if record is None:
                 yield Row(number, [], "not a JSON object")
-            elif new := record.keys() - columns.keys():
-                yield Row(number, [], f"the key {min(new)!r} is in none of the first rows")
-            else:
-                yield Row(number, [_text(record.get(key)) for key in columns])
+                continue
+            for key in sorted(record.keys() - columns.keys() - late)[: 20 - len(late)]:
+                late.add(key)
+                warnings.warn(
+                    f"{name}, line {number}: the key {key!r} is in none of the first {SAMPLE_ROWS} "
+                    "rows, so it is not read. To use it, give it as null in the first row.",
+                    stacklevel=2,
+                )
+            yield Row(number, [_text(record.get(key)) for key in columns])
 
     return Table(name, list(columns), rows())
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -61,7 +62,9 @@ class NumberStyle:
                 return value if math.isfinite(value) else math.nan
         if is_missing(cell) or cell.lower() in _NO_NUMBER:
             return math.nan
-        text, factor = cell.translate(_DECORATION), 1.0
+        text, factor = unicodedata.normalize("NFKC", cell).translate(_DECORATION), 1.0
+        if text.endswith("-"):  # as ERP exports write it
+            text = f"-{text[:-1]}"
         if text.startswith("(") and text.endswith(")"):  # an accountant's minus
             text, factor = text[1:-1], -1.0
         if text.endswith("%"):

@@ -57,7 +57,12 @@ def find_images(folder: Path) -> tuple[list[Path], list[UnreadableImage]]:
         elif path.is_dir():
             if path.resolve() not in visited:  # links may form a loop
                 visited.add(path.resolve())
-                for child in sorted(path.iterdir(), key=lambda p: _natural(p.name)):
+                try:
+                    children = sorted(path.iterdir(), key=lambda p: _natural(p.name))
+                except PermissionError:
+                    children = []
+                    skipped.append(UnreadableImage(path, "permission denied"))
+                for child in children:
                     visit(child)
         elif path.suffix.lower() in SUFFIXES:
             images.append(path)

@@ -128,7 +128,8 @@ class Setup:
             labels = np.array([exact.get(name, index[loose(name)]) for name in shown.names])
             return Task(names=names, examples=shown.embedding, example_labels=labels, **parts)
         if stored_text is not None and not prompted:
-            return Task(names=names, text=stored_text, **parts)
+            words = vocabulary_for(self.embedder) if self.encoder else None
+            return Task(names=names, text=stored_text, vocabulary=words, **parts)
         if known.names is None:
             raise InputError(f"{name} needs 'text' or 'class_names', or give --examples.")
         self.check_mixable(known, "has no 'text' to use")

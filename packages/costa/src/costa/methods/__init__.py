@@ -33,7 +33,7 @@ def create_method(spec: str, defaults: Mapping[str, Any] | None = None) -> Metho
     name, _, rest = spec.partition(":")
     module, _, title = choose(METHODS, name, "method").partition(".")
     kind = getattr(import_module(f".{module}", __name__), title)
-    own = {setting.name: setting.default for setting in fields(kind)}
+    own: dict[str, Any] = {setting.name: setting.default for setting in fields(kind)}
     settings = {key: value for key, value in (defaults or {}).items() if key in own}
     for pair in filter(None, rest.split(",")):
         key, _, text = (part.strip() for part in pair.lower().partition("="))

@@ -171,7 +171,7 @@ class CostaPlus(Method):
         margin = np.minimum(pooled[:, 0] - 2 * lean, pooled[:, 1] - 4 * lean)
         margin = np.minimum(margin, self._against_rejects(batch.features))
         self.passes_ += len(batch)
-        for i in np.flatnonzero(margin > 0) if self.views > 1 else ():
+        for i in np.flatnonzero(margin > 0).tolist() if self.views > 1 else ():
             logits[i] = self._look_closer(batch, i, logits[i])
         p = softmax(logits)
         if lean > 0:

@@ -75,6 +75,7 @@ class Classifier:
         self.knowledge = Knowledge()
         # What earlier runs answered, by content key.
         self.answered: dict[str, tuple[str, float, float]] = {}
+        self.superseded: dict[str, list[tuple[str, float, float]]] = {}
         self.uses_encoder = False
         self._noise: np.ndarray | None = None
         self._names: list[str] = []  # the classes that the method was started with
@@ -157,6 +158,9 @@ class Classifier:
             if known.examples.get(item.key, ("",))[0] != name:
                 known.examples[item.key], new[item.key] = (name, item.embedding), item.name
         if new:
+            if not known.text:  # a class whose examples all moved has been renamed or merged
+                shown = {name for name, _ in known.examples.values()}
+                known.names = [name for name in known.names if name in shown]
             self._stale = True
             self._point_out_misfits(new)
 
@@ -193,6 +197,24 @@ class Classifier:
                     answer = told[0], 1.0, float(told[0] == UNKNOWN_NAME)
                 yield item, Label(item.name, *answer)
 
+    def note(self, item: Item, label: Label) -> None:
+        """Mark an item as done. Earlier answers stay, or an old output would look edited."""
+        before = self.answered.get(item.key)
+        if before and before[0] != label.label:
+            self.superseded.setdefault(item.key, []).append(before)
+        self.answered[item.key] = label[1:]
+
+    def is_edited(self, item: Item, label: str, confidence: float) -> bool:
+        """Whether a row of one of our outputs has another label than we wrote there."""
+        if item.key not in self.answered:
+            return False
+        earlier, latest = self.superseded.get(item.key, []), self.answered[item.key]
+        if name_key(latest[0]) == name_key(label):
+            return False
+        # The confidence tells which output the row is from: the latest, or one that said `label`.
+        gaps = [abs(c - confidence) for name, c, _ in earlier if name_key(name) == name_key(label)]
+        return not gaps or abs(latest[1] - confidence) < min(gaps)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the classes and all that was learned to one file, which holds no code."""
         method, answers = self.ready(), self.answered.values()
@@ -206,6 +228,7 @@ class Classifier:
             "noise": self._noise,
             "learned": method.state_dict(),
             "answered_keys": np.array(list(self.answered), "S32"),
+            "superseded": self.superseded,
             "answered_labels": [label for label, _, _ in answers],
             "answered_scores": np.array([answer[1:] for answer in answers]),
         }
@@ -249,6 +272,7 @@ class Classifier:
             state["answered_scores"].tolist(),
         )
         self.answered = {k.decode(): (name, *pair) for k, name, pair in zip(*columns, strict=True)}
+        self.superseded = state["superseded"]
         return self
 
     def _answer(self, method: Method, items: list[Item], again: bool) -> Answers:

@@ -39,12 +39,13 @@ def arrange(labels: Iterable[Label], folder: Path, *, copy: bool) -> None:
 def _place(photo: Path, folder: Path, name: str, placed: dict[str, str], copy: bool) -> None:
     if before := placed.pop(str(photo), None):
         old = folder / before
-        if old.parent == folder / name and old.exists() and old.is_symlink() != copy:
+        # Cameras reuse names, so the same path may now hold another photo.
+        same = old.is_file() and filecmp.cmp(old, photo, shallow=False)
+        if same and old.parent == folder / name and old.is_symlink() != copy:
             placed[str(photo)] = before
             return
-        # A copy that has been edited since is the user's now.
-        ours = old.is_symlink() or (old.is_file() and filecmp.cmp(old, photo))
-        if ours and old.parent.resolve().parent == folder.resolve():
+        # A copy that differs is the user's now, and may be the only one left.
+        if (same or old.is_symlink()) and old.parent.resolve().parent == folder.resolve():
             old.unlink()
     target, count = folder / name / photo.name, 1
     while target.exists() or target.is_symlink():

@@ -2,9 +2,10 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -21,7 +22,7 @@ from .classifier import Classifier, Label
 from .files import paths_on_stdin, read_corrections, read_names
 from .folders import arrange
 from .inputs import Item, stored_items
-from .knowledge import UNKNOWN_NAME, name_key
+from .knowledge import UNKNOWN_NAME
 from .summary import Summary
 
 SAVE_SECONDS = 30.0
@@ -62,15 +63,24 @@ class Job:
             if self.corrections:
                 self._correct(classifier, source, self.corrections)
             classifier.ready(second_pass=self.second_pass)
-            self.out.parent.mkdir(parents=True, exist_ok=True)
-            with self.out.open("wb") as file:
-                summary, labels = self._pass(classifier, source, passed_over, file, again=False)
+            # Opened at the first answer, so that a run which fails leaves the old labels.
+            file = cache(lambda: stack.enter_context(self._open_output()))
+            summary, labels = self._pass(classifier, source, passed_over, file, again=False)
             if self.second_pass:
-                with atomic_write(self.out) as file:
-                    summary, labels = self._pass(classifier, source, passed_over, file, again=True)
+                file().close()
+                with atomic_write(self.out) as draft:
+                    summary, labels = self._pass(
+                        classifier, source, passed_over, lambda: draft, again=True
+                    )
         if self.folders:
             arrange(labels, self.folders, copy=self.copy)
         return summary
+
+    def _open_output(self) -> IO[bytes]:
+        if self.out.is_file():
+            say(f"Replacing {self.out} with a row for each image of this run.")
+        self.out.parent.mkdir(parents=True, exist_ok=True)
+        return self.out.open("wb")
 
     def _open(self) -> tuple[Source, list[UnreadableImage]]:
         if str(self.photos) == "-":
@@ -114,10 +124,11 @@ class Job:
                 templates=self.templates or DEFAULT_TEMPLATES,
                 seed=self.seed,
             )
-        settings = {"strictness": self.strictness, "views": self.views}
+        spec, settings = classifier.spec, {"strictness": self.strictness, "views": self.views}
         classifier.configure(**{key: value for key, value in settings.items() if value is not None})
         before = classifier.classes
         if isinstance(source, StoredSet):
+            classifier.uses_encoder |= self.encoder is not None
             classifier.add_stored(source)
         elif resumed and not classifier.uses_encoder and not self.encoder:
             raise InputError(f"{self.state} came from stored embeddings. Name their --encoder.")
@@ -127,19 +138,22 @@ class Job:
         classifier.add(
             names, examples=self.examples, reject=self.reject or (), descriptions=described
         )
-        if before and classifier.classes != before and not self.second_pass:
-            say("Classes were added. Images that are done keep their labels without --second-pass.")
+        if (
+            resumed
+            and (classifier.classes, classifier.spec) != (before, spec)
+            and not self.second_pass
+        ):
+            say("The classes or settings changed. To relabel what is done, add --second-pass.")
         return classifier
 
     def _correct(self, classifier: Classifier, source: Source, path: Path) -> None:
         """Learn from the rows whose label is not the one that we gave."""
-        rows, whole = read_corrections(path)
+        told, whole = read_corrections(path)
         if whole and not classifier.answered:
             raise InputError(
                 f"To tell which rows of {path} you changed, give the --state of the run that "
                 "wrote it; or keep only the rows that you checked, and the columns item and label."
             )
-        told = dict(rows)
         if isinstance(source, StoredSet):
             items = [item for item in stored_items(source) if item.name in told]
         else:
@@ -150,11 +164,9 @@ class Job:
                 raise InputError(f"{problem} Run from the folder where it was written.")
             warnings.warn(problem, stacklevel=2)
         changed = [
-            (told[item.name], item)
+            (told[item.name][0], item)
             for item in items
-            if not whole
-            or name_key(classifier.answered.get(item.key, (told[item.name],))[0])
-            != name_key(told[item.name])
+            if not whole or classifier.is_edited(item, *told[item.name])
         ]
         before = classifier.classes
         classifier.show(changed)
@@ -166,7 +178,7 @@ class Job:
         classifier: Classifier,
         source: Source,
         passed_over: list[UnreadableImage],
-        file: IO[bytes],
+        file: Callable[[], IO[bytes]],
         *,
         again: bool,
     ) -> tuple[Summary, list[Label]]:
@@ -177,20 +189,22 @@ class Job:
         results = (
             stored_items(source) if isinstance(source, StoredSet) else classifier.embed(source)
         )
-        file.write(csv_line(Label._fields).encode())
         saved = time.monotonic()
         with progress("Second pass" if again else "Labelling", total) as advance:
             try:
                 for group in batched(_readable(results, summary), classifier.method.batch_size):
                     with uninterrupted():
                         for item, label in classifier.label(group, again=again):
-                            file.write(csv_line(label).encode(errors="surrogateescape"))
+                            header = "" if summary.counts else csv_line(Label._fields)
+                            file().write(
+                                (header + csv_line(label)).encode(errors="surrogateescape")
+                            )
                             summary.add(item, label)
                             if self.folders:
                                 labels.append(label)
                             if self.state:
-                                classifier.answered[item.key] = label[1:]
-                        file.flush()
+                                classifier.note(item, label)
+                        file().flush()
                     advance(len(group))
                     if self.state and time.monotonic() - saved > SAVE_SECONDS:
                         classifier.save(self.state)
@@ -224,4 +238,7 @@ def _tell_of_skips(summary: Summary) -> None:
         summary.counts.total() >= 50
         and summary.counts[UNKNOWN_NAME] > 0.95 * summary.counts.total()
     ):
-        say("Nearly all are unknown. If that is wrong, lower --strictness or add examples.")
+        say(
+            "Nearly all are unknown. If that is wrong, lower --strictness or add examples; for "
+            "stored embeddings that are not OpenAI ViT-B's, name their --encoder."
+        )

@@ -179,6 +179,6 @@ def _scores(y: np.ndarray, predicted: np.ndarray, schedule: Schedule) -> dict[st
         "worst_balanced_accuracy": metrics.worst_window(
             y, predicted, window=size, score=metrics.balanced_accuracy
         ),
-        "macro_f1": metrics.macro_f1(y, np.where(predicted < 0, None, predicted)),
+        "macro_f1": metrics.macro_f1(y, np.where(predicted < 0, np.array(None), predicted)),
         "window_accuracy": windows.tolist(),
     }

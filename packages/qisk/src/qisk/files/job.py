@@ -1,6 +1,5 @@
 """One run of ``qisk run``: a table goes in, predictions come out, in constant memory."""
 
-import hashlib
 import time
 import warnings
 from collections.abc import Iterator
@@ -16,12 +15,13 @@ from .._shared.console import progress, say
 from .._shared.errors import InputError
 from .._shared.state import locked, uninterrupted
 from .._shared.tables import Row, Table, csv_line, open_table
+from .live import blocks, live_blocks
+from .place import Place, recognise
 from .schema import SAMPLE, RowParser, Schema
 from .session import Session
 from .summary import Summary
 
 SAVE_SECONDS = 30.0
-BLOCK = 200
 _HEADER = b"row,prediction,probability\n"
 _NAMED = 20
 
@@ -34,6 +34,7 @@ class Job:
     out: Path | None = None
     target: str | None = None
     kinds: dict[str, str] = field(default_factory=dict)
+    decimal: str | None = None
     label_batch: int | None = None
     method: str | None = None
     balanced: bool | None = None
@@ -55,14 +56,16 @@ class Job:
             session = self._resume(saved, table, sample) if saved else self._begin(table, sample)
             for line in (*table.notes, *session.schema.describe(), *session.schema.notes):
                 say(line)
-            rows = self._skip_done(session, table, chain(sample, table.rows))
-            out = stack.enter_context(self._open_output(session)) if self.out else None
+            rows = self._skip_done(session, table, sample)
+            out = stack.enter_context(self._open_output(session.place)) if self.out else None
             self._stream(session, table, rows, out)
         config = {**asdict(self), **session.settings, "columns": session.schema.kinds}
         return Summary({**config, "target": session.schema.target}, session)
 
     def _begin(self, table: Table, sample: list[Row]) -> Session:
-        schema = Schema.infer(table, sample, target=self.target, kinds=self.kinds)
+        schema = Schema.infer(
+            table, sample, target=self.target, kinds=self.kinds, decimal=self.decimal
+        )
         given = {key: getattr(self, key) for key in Session.DEFAULTS}
         settings = {k: Session.DEFAULTS[k] if v is None else v for k, v in given.items()}
         if self.state and settings["method"].lower() == "qisk-paper":
@@ -85,46 +88,41 @@ class Job:
         ]
         if retyped or not same_target:
             raise InputError(
-                f"{self.state} reads {(retyped or [self.target])[0]!r} otherwise. "
+                f"{self.state} reads {retyped[0] if retyped else self.target!r} otherwise. "
                 "Keep its columns as they were, or start a new state."
             )
-        session.meet(table, sample, self.kinds)
+        session.add_features(schema.extend(table, sample, self.kinds, self.decimal))
         return session
 
-    def _skip_done(self, session: Session, table: Table, rows: Iterator[Row]) -> Iterator[Row]:
-        """Pass over what the state has seen, if this is the same file grown or a run cut short."""
-        first = list(islice(rows, min(session.file_rows, SAMPLE)))
-        rows = chain(first, rows)
-        if not first or _digest("", first) != session.head_digest:
-            if session.file_rows:
-                say(
-                    f"Going on from {self.state}, with {table.name} as the next part of the stream."
+    def _skip_done(self, session: Session, table: Table, sample: list[Row]) -> Iterator[Row]:
+        """Pass over what the state has seen, if this is a file that it knows."""
+        rows, known = chain(sample, table.rows), recognise(session.files, sample)
+        if known is None and session.files:
+            say(f"Going on from {self.state}, with {table.name} as the next part of the stream.")
+        session.turn_to(known)
+        if known is not None:
+            if not session.place.skip(rows):
+                raise InputError(
+                    f"{table.name} starts like a file that {self.state} has read, but its first "
+                    f"{session.place.rows:,} rows have changed. Put the rows that are new, or "
+                    "newly labelled, in a file of their own; or start a new state."
                 )
-            session.start_file()
-            return rows
-        digest = ""
-        for row in islice(rows, session.file_rows):
-            digest = _digest(digest, [row])
-        if digest != session.digest:
-            raise InputError(
-                f"{table.name} starts like the file that {self.state} has read, but its first "
-                f"{session.file_rows:,} rows have changed. Give only new rows, or start anew."
-            )
-        say(f"Going on from {self.state} after row {session.file_rows:,}.")
+            say(f"Going on from {self.state} after row {session.place.rows:,}.")
         return rows
 
-    def _open_output(self, session: Session) -> IO[bytes]:
+    def _open_output(self, place: Place) -> IO[bytes]:
         """Go on with the predictions of a resumed file, from where the state was saved."""
         assert self.out is not None
         self.out.parent.mkdir(parents=True, exist_ok=True)
-        path, size = session.output
-        ours = session.file_rows and path == str(self.out.resolve()) and self.out.is_file()
-        if ours and self.out.stat().st_size >= size:
+        ours = place.output == str(self.out.resolve()) and self.out.is_file()
+        if ours and self.out.stat().st_size >= place.output_size:
             file = self.out.open("r+b")
-            file.truncate(file.seek(size))
+            file.truncate(file.seek(place.output_size))
             return file
-        if session.file_rows:
-            say(f"{self.out} gets the rows from {session.file_rows + 1:,} on.")
+        if place.rows:
+            say(f"{self.out} gets the rows from {place.rows + 1:,} on.")
+        elif self.out.is_file():
+            say(f"Replacing {self.out}.")
         fresh = self.out.open("wb")
         fresh.write(_HEADER)
         return fresh
@@ -140,14 +138,17 @@ class Job:
         saved = time.monotonic()
 
         def save() -> None:
-            if self.state:
-                if out and self.out and self.out.is_file():
-                    session.output = (str(self.out.resolve()), out.tell())
+            if self.state and session.spellings:  # a run that learned nothing binds no later one
+                path = str(self.out.resolve()) if self.out and self.out.is_file() else ""
+                for place in session.files:  # another file's predictions there are gone
+                    place.output = "" if place.output == path else place.output
+                session.place.output = path
+                session.place.output_size = out.tell() if out and path else 0
                 session.save(self.state)
 
         with progress("Rows", None) as advance:
             try:
-                while block := list(islice(rows, BLOCK - session.file_rows % BLOCK)):
+                for block in (live_blocks if str(self.file) == "-" else blocks)(rows):
                     with uninterrupted():
                         lines = self._answer(session, table, parser, block)
                         if out:
@@ -163,6 +164,8 @@ class Job:
         save()
         if not session.spellings:
             raise InputError(f"No row has a label in {session.schema.target!r}. Check --target.")
+        if not session.model.classes:
+            say("No batch of labels was complete, so nothing was predicted. Lower --label-batch.")
 
     def _answer(
         self, session: Session, table: Table, parser: RowParser, block: list[Row]
@@ -182,17 +185,7 @@ class Job:
         answers = iter(session.step(X, [parser.label(row) for row in good]))
         lines = []
         for row in block:
-            session.file_rows += 1
-            session.digest = _digest(session.digest, [row])
-            if session.file_rows <= SAMPLE:
-                session.head_digest = session.digest
+            session.place.advance(row)
             answer: Any = (None, None) if row.problem else next(answers)
-            lines.append(csv_line((session.file_rows, *answer)))
+            lines.append(csv_line((session.place.rows, *answer)))
         return lines
-
-
-def _digest(start: str, rows: list[Row]) -> str:
-    """A hash that can be carried on from its own value."""
-    for row in rows:
-        start = hashlib.blake2b("\0".join([start, *row.cells]).encode(), digest_size=12).hexdigest()
-    return start

@@ -9,7 +9,7 @@ from itertools import chain
 
 from .._shared.errors import InputError, choose
 from .._shared.tables import NumberStyle, Row, Table, clean_name, is_missing
-from ..categories import category_code
+from ..categories import cell_value
 from .dates import PARTS, date_features, infer_day_first, parse_date
 
 SAMPLE = 200
@@ -36,29 +36,43 @@ class Schema:
         *,
         target: str | None = None,
         kinds: Mapping[str, str] | None = None,
+        decimal: str | None = None,
     ) -> "Schema":
         """`kinds` overrides what would be inferred, by column name."""
         named = table.require(target) if target else table.find(*_TARGET_NAMES)
         schema = cls(table.columns[-1 if named is None else named], {})
-        schema.extend(table, sample, kinds or {})
+        schema.extend(table, sample, kinds or {}, decimal)
         _check_target(table, schema.target, _cells(table, sample)[schema.target], schema.decimal)
         if set(schema.kinds.values()) <= {"drop"}:
             raise InputError(f"{table.name} has no column to predict {schema.target!r} from.")
         return schema
 
     def extend(
-        self, table: Table, sample: Sequence[Row], kinds: Mapping[str, str]
+        self, table: Table, sample: Sequence[Row], kinds: Mapping[str, str], decimal: str | None
     ) -> dict[Hashable, bool]:
         """Add the table's new columns. Returns their features, and whether each is categorical."""
         columns, before = _cells(table, sample), len(self.features)
         style = NumberStyle.infer(chain(*columns.values()), table.separator)
-        self.decimal = style.decimal
+        style = NumberStyle(decimal) if decimal else style
+        self.decimal, other = style.decimal, NumberStyle("." if style.decimal == "," else ",")
+        marked = [c for c in chain(*columns.values()) if ("." in c or "," in c) and style.parse(c)]
+        if marked and not decimal and all(other.parse(cell) for cell in marked):
+            self.notes.append(
+                f"{marked[0]} was read as {style.parse(marked[0]):g}. "
+                f"If that is wrong, add --decimal '{other.decimal}'."
+            )
         forced = {table.require(name): choose(_KINDS, kind, "type") for name, kind in kinds.items()}
         if table.find(self.target) in forced:
             raise InputError(f"{self.target!r} is the target. Name another with --target.")
         known = {table.find(name) for name in (self.target, *self.kinds)}
         if self.kinds and known <= {None, table.find(self.target)}:
             raise InputError(f"{table.name} has none of the model's columns. Start a new state.")
+        if table.find(self.target) is None:
+            # A new column here may well be the target under another name.
+            new = [name for i, name in enumerate(columns) if i not in known]
+            unread = f" Not read: {', '.join(new)}." if new else ""
+            self.notes.append(f"There is no column {self.target!r}, so nothing is learned.{unread}")
+            return {}
         for i, (name, cells) in enumerate(columns.items()):
             if i in known:
                 continue
@@ -86,6 +100,8 @@ class Schema:
         for name, kind in self.kinds.items():
             if kind.startswith("date"):
                 names += [f"{name} ({part})" for part in PARTS]
+            elif kind == "either":
+                names += [name, f"{name} (text)"]
             elif kind != "drop":
                 names.append(name)
         return names
@@ -93,12 +109,19 @@ class Schema:
     @property
     def categorical(self) -> list[bool]:
         """For each of `features`, whether it holds category codes."""
-        return [self.kinds.get(name) == "category" for name in self.features]
+        texts = {f"{name} (text)" for name, kind in self.kinds.items() if kind == "either"}
+        return [self.kinds.get(name) == "category" or name in texts for name in self.features]
 
     def describe(self) -> list[str]:
         """What was decided, a line for each kind of column."""
         lines = [f"Target: {self.target}"]
-        titles = {"number": "Numbers", "category": "Categories", "date": "Dates", "drop": "Dropped"}
+        titles = {
+            "number": "Numbers",
+            "category": "Categories",
+            "date": "Dates",
+            "either": "Empty so far",
+            "drop": "Dropped",
+        }
         for prefix, title in titles.items():
             if names := [name for name, kind in self.kinds.items() if kind.startswith(prefix)]:
                 more = f" and {len(names) - 12} more" if len(names) > 12 else ""
@@ -122,6 +145,8 @@ def _number(cell: str, style: NumberStyle) -> float | None:
 
 
 def _kind(cells: list[str], style: NumberStyle) -> str:
+    if not cells:
+        return "either"  # empty so far, so it gets a feature for numbers and one for text
     if sum(_number(cell, style) is not None for cell in cells) >= 0.9 * len(cells):
         return "number"
     dates = sum(any(parse_date(cell, first) for first in (True, False)) for cell in cells)
@@ -168,7 +193,11 @@ class RowParser:
                     self._misfit(row, name, cell, "category")
                 values.append(math.nan if value is None else value)
             elif kind == "category":
-                values.append(math.nan if is_missing(cell) else category_code(clean_name(cell)))
+                values.append(cell_value(clean_name(cell), categorical=True))
+            elif kind == "either":
+                value = _number(cell, self._style)
+                text = cell_value(clean_name(cell), categorical=True)
+                values += [math.nan, text] if value is None else [value, math.nan]
             else:
                 date = parse_date(cell, kind == "date-dmy")
                 if date is None and not is_missing(cell):

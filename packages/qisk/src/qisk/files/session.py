@@ -1,7 +1,7 @@
 """A model in the middle of a user's stream, with all that is needed to stop and go on."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -10,13 +10,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._shared.errors import InputError, choose
-from .._shared.tables import Row, Table
 from ..categories import one_hot
 from ..model import Model
+from .place import Place
 from .schema import Schema
 from .tally import Tally
 
 METHODS = {"qisk": "default", "qisk-fast": "fast", "qisk-paper": ""}
+MAX_FILES = 400
 Answer = tuple[str | None, float | None]
 
 
@@ -75,17 +76,23 @@ class Session:
         self.batch_rows = 0  # predicted since labels were last revealed
         self.held_X = np.zeros((0, len(schema.features)))
         self.held_labels: list[str] = []
-        self.start_file()
+        self.files: list[Place] = []
 
-    def start_file(self) -> None:
-        """The model goes on, but rows are numbered and scored file by file."""
-        self.file_rows, self.digest, self.head_digest = 0, "", ""
-        self.output: tuple[str, int] = ("", 0)
-        self.tally = Tally()
+    def turn_to(self, index: int | None) -> None:
+        """Make one of `files` the current one, or a new one. Rows are scored file by file."""
+        self.files.append(Place() if index is None else self.files.pop(index))
+        del self.files[:-MAX_FILES]
 
-    def meet(self, table: Table, sample: list[Row], kinds: Mapping[str, str]) -> None:
-        """Take on a later file's way of writing numbers, and any columns that it adds."""
-        added = self.schema.extend(table, sample, kinds)
+    @property
+    def place(self) -> Place:
+        return self.files[-1]
+
+    @property
+    def tally(self) -> Tally:
+        return self.place.tally
+
+    def add_features(self, added: Mapping[Hashable, bool]) -> None:
+        """Take on the columns that a later file adds."""
         if added and isinstance(self.model, Model):
             self.model.add_features(added)
             self.held_X = np.pad(self.held_X, ((0, 0), (0, len(added))), constant_values=np.nan)
@@ -137,7 +144,7 @@ class Session:
     def save(self, path: Path) -> None:
         assert isinstance(self.model, Model)
         state = {name: value for name, value in vars(self).items() if name != "model"}
-        state.update(schema=asdict(self.schema), tally=asdict(self.tally))
+        state.update(schema=asdict(self.schema), files=[asdict(place) for place in self.files])
         self.model.save(path, session=state)
 
     @classmethod
@@ -147,6 +154,7 @@ class Session:
             raise InputError(f"{path} was saved from Python and has no columns. Start a new state.")
         state = more["session"]
         session = cls(Schema(**state.pop("schema")), state["settings"], device=device)
-        vars(session).update(state, model=model, tally=Tally(**state["tally"]))
+        files = [Place(**{**place, "tally": Tally(**place["tally"])}) for place in state["files"]]
+        vars(session).update(state, model=model, files=files)
         session.schema.notes = []
         return session

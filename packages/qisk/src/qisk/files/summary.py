@@ -45,7 +45,7 @@ class Summary:
         rows = [[r["method"], *map(percent, list(r.values())[2:])] for r in self.results]
         note = (
             f"In %, each row predicted before its label; worst of the {WINDOW}-row windows after "
-            f"the first. {self.session.file_rows:,} rows: {tally.unlabelled:,} without a label, "
+            f"the first. {self.session.place.rows:,} rows: {tally.unlabelled:,} without a label, "
             f"{tally.malformed:,} malformed."
         )
         tables = [ResultTable("Scores", ["Method", *HEADINGS], rows, note)]
@@ -72,7 +72,7 @@ class Summary:
             path,
             self.config,
             self.results,
-            rows=self.session.file_rows,
+            rows=self.session.place.rows,
             malformed_lines=self.session.tally.malformed_lines,
             drifts=[drift._asdict() for drift in self.drifts],
             feature_importances=self.importances,
