@@ -1,5 +1,6 @@
 """Where the benchmarks find real data and put their results."""
 
+import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -22,7 +23,7 @@ class Results:
     def __init__(self, script: str, **config: Any) -> None:
         self.path = Path(script).parent / "results" / f"{Path(script).stem}.json"
         self.config = config
-        self.rows: list[dict[str, Any]] = []
+        self.rows = json.loads(self.path.read_text())["results"] if self.path.exists() else []
 
     def add(self, title: str, rows: Mapping[str, Mapping[str, float]], digits: int = 1) -> None:
         columns = list(dict.fromkeys(key for row in rows.values() for key in row))
@@ -32,6 +33,7 @@ class Results:
         ]
         show(ResultTable(title, ["", *columns], cells), "markdown")
         sys.stdout.flush()
+        self.rows = [row for row in self.rows if row["table"] != title]
         for name, row in rows.items():
             rounded = {key: round(float(value), 3) for key, value in row.items()}
             self.rows.append({"table": title, "row": name, **rounded})

@@ -96,7 +96,10 @@ def split(
 def evaluate(
     source: Source,
     classifier: Annotated[
-        list[str] | None, typer.Option(help="ncm or ncm-ti. Repeat for more. [default: all]")
+        list[str] | None,
+        typer.Option(
+            help="ncm, ncm-ti, fecam, randumb, ranpac or kernel. Repeat for more. [default: all]"
+        ),
     ] = None,
     encoder: Annotated[
         list[str] | None,

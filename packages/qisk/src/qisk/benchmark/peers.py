@@ -39,7 +39,10 @@ class FixedKernel(WindowLearner):
 
 @dataclass(kw_only=True)
 class Boosting(WindowLearner):
-    """Histogram gradient boosting (50 rounds, rate 0.15, 15 leaves) on the last 2,000 rows."""
+    """Histogram gradient boosting (50 rounds, rate 0.15, 15 leaves) on the last 2,000 rows.
+
+    Without its L2 penalty it diverges where there are many rare classes.
+    """
 
     def _learn(self, X: np.ndarray, y: np.ndarray) -> None:
         if self._fitted:
@@ -50,7 +53,11 @@ class Boosting(WindowLearner):
         self._model = None
         if len(set(self._y)) > 1 and self._used.any():
             self._model = HistGradientBoostingClassifier(
-                max_iter=50, learning_rate=0.15, max_leaf_nodes=15, random_state=self.seed
+                max_iter=50,
+                learning_rate=0.15,
+                max_leaf_nodes=15,
+                l2_regularization=1.0,
+                random_state=self.seed,
             ).fit(self._X[:, self._used], self._y)
 
     def _predict(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
