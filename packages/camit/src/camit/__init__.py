@@ -9,8 +9,12 @@ from .importing import import_photos
 from .splitting import split
 
 if TYPE_CHECKING:
+    from .drift import measure_drift
     from .evaluation import evaluate
+    from .model import Model
 else:
-    __getattr__ = lazy_exports(__name__, {"evaluate": ".evaluation"})
+    __getattr__ = lazy_exports(
+        __name__, {"Model": ".model", "evaluate": ".evaluation", "measure_drift": ".drift"}
+    )
 
-__all__ = ["InputError", "evaluate", "import_photos", "metrics", "split"]
+__all__ = ["InputError", "Model", "evaluate", "import_photos", "measure_drift", "metrics", "split"]

@@ -20,11 +20,13 @@ from ._shared.cli import (
     ResolutionOption,
     SeedOption,
 )
-from ._shared.console import say, show
-from ._shared.results import ResultTable, write_json
+from ._shared.console import say
+from ._shared.results import ResultTable
+from ._shared.state import locked
 from .catalog import FILE
 from .features import DEFAULT_ENCODER
 from .importing import import_photos
+from .listing import Listing
 
 app = cli.new_app(
     """Build time-aware car-model data sets, and measure how classifiers age across years.
@@ -35,6 +37,10 @@ app = cli.new_app(
 
 Dataset = Annotated[Path, typer.Argument(help="The data set's folder.")]
 Source = Annotated[Path, typer.Argument(help="A data set's folder, or a features .npz.")]
+ModelFile = Annotated[Path, typer.Argument(help="A file that camit fit wrote.")]
+ModelEncoder = Annotated[
+    str | None, typer.Option(help="Only if the model's encoder has moved, or it has none.")
+]
 
 
 @app.command("import")
@@ -62,7 +68,7 @@ def import_(
         {"label": label, "year": year, "boxes": n} for (label, year), n in done.cells.items()
     ]
     config = {"dataset": dataset, "source": source, "missing": done.missing}
-    _publish_table(table, config, results, json, report)
+    cli.publish(Listing(table, config, results), Format.text, json, report)
 
 
 @app.command()
@@ -89,7 +95,9 @@ def split(
     texts = {(cell.label, cell.year): f"{cell.train}/{cell.test}" for cell in cells}
     table = _by_class_and_year("Training/test photos", texts, note)
     config = {"dataset": dataset, "test_per_cell": test_per_cell, "seed": seed}
-    _publish_table(table, config, [cell._asdict() for cell in cells], json, report)
+    cli.publish(
+        Listing(table, config, [cell._asdict() for cell in cells]), Format.text, json, report
+    )
 
 
 @app.command()
@@ -131,6 +139,102 @@ def evaluate(
 
 
 @app.command()
+def drift(
+    source: Source,
+    encoder: EncoderOption = DEFAULT_ENCODER,
+    resolution: ResolutionOption = None,
+    device: DeviceOption = "auto",
+    form: FormatOption = Format.text,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Rank classes by how much their look changes between years.
+
+    Example: camit drift ds --report drift.html
+    """
+    cli.check_outputs(json, report, inputs=[source, source / FILE])
+    from .drift import measure_drift
+
+    found = measure_drift(source, encoder=encoder, resolution=resolution, device=device)
+    cli.publish(found, form, json, report)
+
+
+@app.command()
+def fit(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The model.")] = Path("model.npz"),
+    budget: Annotated[
+        int, typer.Option(min=16, max=16_384, help="The most embeddings that the model keeps.")
+    ] = 4096,
+    encoder: Annotated[
+        str | None, typer.Option(help=f"A hub name or a folder. [default: {DEFAULT_ENCODER}]")
+    ] = None,
+    resolution: ResolutionOption = None,
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Train a model that names a car, dates it, and says "new" for one that it has not seen.
+
+    Example: camit fit ds --out model.npz
+    """
+    cli.check_outputs(out, json, report, inputs=[source, source / FILE])
+    from .deploy import learn
+    from .model import Model
+
+    with locked(out):
+        model = Model(
+            encoder=encoder, resolution=resolution, budget=budget, device=device, seed=seed
+        )
+        cli.publish(learn(model, source, out), Format.text, json, report)
+
+
+@app.command()
+def update(
+    model: ModelFile,
+    source: Source,
+    encoder: ModelEncoder = None,
+    device: DeviceOption = "auto",
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Add the years that a model lacks. It needs no old photo, and keeps the earlier model.
+
+    Example: camit update model.npz ds-2020
+    """
+    cli.check_outputs(model, json, report, inputs=[source, source / FILE])
+    from .deploy import learn
+    from .model import Model
+
+    with locked(model):
+        loaded = Model.load(model, encoder=encoder, device=device)
+        cli.publish(learn(loaded, source, model), Format.text, json, report)
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    photos: Annotated[Path, typer.Argument(help="A photo, a folder, or an .npz of embeddings.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The labels.")] = Path("labels.csv"),
+    encoder: ModelEncoder = None,
+    device: DeviceOption = "auto",
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Label photos with the car model or "new", a confidence and a likely range of years.
+
+    Example: camit predict model.npz photos --out labels.csv
+    """
+    cli.check_outputs(out, json, report, inputs=[model, photos])
+    from .deploy import label_photos
+    from .model import Model
+
+    loaded = Model.load(model, encoder=encoder, device=device)
+    cli.publish(label_photos(loaded, photos, out), Format.text, json, report)
+
+
+@app.command()
 def demo(
     out: DemoFolderOption = Path("out/camit-demo"),
     encoder: EncoderOption = DEFAULT_ENCODER,
@@ -160,25 +264,6 @@ def _by_class_and_year(title: str, cells: Mapping[Any, str], note: str) -> Resul
         for label in dict.fromkeys(label for label, _ in cells)
     ]
     return ResultTable(title, ["Class", *map(str, years)], rows, note)
-
-
-def _publish_table(
-    table: ResultTable,
-    config: dict[str, Any],
-    results: list[dict[str, Any]],
-    json: Path | None,
-    report: Path | None,
-) -> None:
-    show(table)
-    if json:
-        write_json(json, config, results)
-    if report:
-        from ._shared.report import Report
-
-        page = Report(f"camit: {config['dataset']}", "The data set by class and year.", config)
-        page.table(table)
-        page.write(report)
-        say(f"Report: {report}")
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from ._shared.vision.device import pick_device
 from ._shared.vision.embedder import Embedder
 from .classifiers import CLASSIFIERS, Classifier
 from .comparison import SCORES, Comparison
-from .features import DEFAULT_ENCODER, Features, embed_dataset, read_features
+from .features import DEFAULT_ENCODER, Features, load_features
 
 
 def year_by_year(
@@ -73,11 +73,7 @@ def evaluate(
         {**config, "resolution": resolution, "device": str(pick_device(device))}
     )
     for encoder in names:
-        if source.is_file():
-            features = read_features(source)
-        else:
-            embedder = Embedder(encoder, device=device, resolution=resolution)
-            features = embed_dataset(source, embedder)
+        features = load_features(source, Embedder(encoder, device=device, resolution=resolution))
         _check(source, features)
         tested = int(features.is_test.sum())
         comparison.config.update(

@@ -1,6 +1,7 @@
 """Embeddings with their class, year and split: from a data set and an encoder, or from a file."""
 
 import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ._shared.vision.images import UnreadableImage
 from .catalog import Box, open_catalog
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
-_ARRAYS = ("embedding", "label", "year", "split")
+_NO_NEW_YEAR = "{} has no year that is new to the model. To add to a known year, fit again."
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Features:
     """Raw embeddings (N, D), and for each its class name, year and whether it is for testing.
 
     Attributes:
-        paths: The photo behind each row; empty for a features file.
+        paths, groups: The photo behind each row, and its group; empty for a features file.
         skipped: Photos that could not be read.
     """
 
@@ -32,6 +33,7 @@ class Features:
     year: np.ndarray
     is_test: np.ndarray
     paths: list[Path] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
     @property
@@ -39,15 +41,15 @@ class Features:
         return np.unique(self.year).tolist()
 
 
-def read_features(path: Path) -> Features:
-    """Read an ``.npz`` with ``embedding``, ``label``, ``year`` and ``split``."""
+def read_embeddings(path: Path, beside: Sequence[str] = ()) -> dict[str, np.ndarray]:
+    """Read an ``.npz`` with ``embedding``, and an entry for each row in the arrays `beside`."""
     arrays = read_arrays(path)
-    if absent := [name for name in _ARRAYS if name not in arrays]:
+    if absent := [name for name in ("embedding", *beside) if name not in arrays]:
         raise InputError(f"{path} needs an array {absent[0]!r}. It has: {', '.join(arrays)}.")
     embedding = arrays["embedding"]
     if embedding.ndim != 2 or not embedding.size or embedding.dtype.kind not in "fiu":
         raise InputError(f"{path}: 'embedding' must be numbers, N × D, not {embedding.shape}.")
-    if uneven := [name for name in _ARRAYS[1:] if arrays[name].shape != (len(embedding),)]:
+    if uneven := [name for name in beside if arrays[name].shape != (len(embedding),)]:
         raise InputError(
             f"{path}: {uneven[0]!r} needs one entry for each of {len(embedding)} rows."
         )
@@ -57,6 +59,12 @@ def read_features(path: Path) -> Features:
             f"{path}: 'embedding' is NaN or infinite in {bad.sum()} row(s), first in row "
             f"{bad.argmax()}. Drop those rows or embed them again."
         )
+    return arrays
+
+
+def read_features(path: Path) -> Features:
+    """Read an ``.npz`` with ``embedding``, ``label``, ``year`` and ``split``."""
+    arrays = read_embeddings(path, ("label", "year", "split"))
     spellings, index = np.unique(_text(arrays["year"]), return_inverse=True)
     years = [parse_year(spelling) for spelling in spellings.tolist()]
     if None in years:
@@ -64,7 +72,9 @@ def read_features(path: Path) -> Features:
     split = np.char.lower(_text(arrays["split"]))
     if other := set(split.tolist()) - {"train", "test"}:
         raise InputError(f"{path}: 'split' must be train or test, not {min(other)!r}.")
-    return Features(embedding, _text(arrays["label"]), np.array(years)[index], split == "test")
+    return Features(
+        arrays["embedding"], _text(arrays["label"]), np.array(years)[index], split == "test"
+    )
 
 
 def _text(array: np.ndarray) -> np.ndarray:
@@ -72,12 +82,31 @@ def _text(array: np.ndarray) -> np.ndarray:
     return np.char.strip(decoded.astype(str))
 
 
-def embed_dataset(dataset: Path, embedder: Embedder, *, need_split: bool = True) -> Features:
+def load_features(
+    source: Path, embedder: Embedder, *, need_split: bool = True, without: Collection[int] = ()
+) -> Features:
+    """A features file or an embedded data set, `without` the rows of some years."""
+    if not source.is_file():
+        return embed_dataset(source, embedder, need_split=need_split, without=without)
+    found = read_features(source)
+    if not without:
+        return found
+    kept = ~np.isin(found.year, list(without))
+    if not kept.any():
+        raise InputError(_NO_NEW_YEAR.format(source))
+    return Features(found.embedding[kept], found.label[kept], found.year[kept], found.is_test[kept])
+
+
+def embed_dataset(
+    dataset: Path, embedder: Embedder, *, need_split: bool = True, without: Collection[int] = ()
+) -> Features:
     """Embed a data set's labelled boxes through the cache. Unreadable photos are left out."""
     with open_catalog(dataset) as catalog:
         boxes = catalog.labelled()
     if not boxes:
         raise InputError(f"{dataset} has no labelled photos. Import some with a label column.")
+    if not (boxes := [box for box in boxes if box.year not in without]):
+        raise InputError(_NO_NEW_YEAR.format(dataset))
     if need_split and (loose := sum(box.split is None for box in boxes)):
         raise InputError(f"{loose:,} photos are in no split. Run `camit split {dataset}` first.")
     kept: list[Box] = []
@@ -101,5 +130,6 @@ def embed_dataset(dataset: Path, embedder: Embedder, *, need_split: bool = True)
         np.array([box.year for box in kept]),
         np.array([box.split == "test" for box in kept]),
         [box.path for box in kept],
+        [box.group for box in kept],
         skipped,
     )

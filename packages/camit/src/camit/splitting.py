@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ._shared.errors import InputError
 from .catalog import Box, open_catalog
+from .features import Features
 
 TEST_PER_CELL = 30
 
@@ -38,6 +41,16 @@ def choose_test_groups(boxes: Sequence[Box], per_cell: int, seed: int) -> set[st
             for cell, count in groups[group].items():
                 room[cell] -= count
     return chosen
+
+
+def hold_out(features: Features, seed: int) -> np.ndarray:
+    """Which rows to set aside where there is no split: about a sixth of a typical cell."""
+    cells = list(zip(features.label.tolist(), features.year.tolist(), strict=True))
+    groups = features.groups or list(map(str, range(len(cells))))
+    boxes = [Box(0, Path(), *cell, group, None) for cell, group in zip(cells, groups, strict=True)]
+    per_cell = max(max(Counter(groups).values()), len(cells) // len(set(cells)) // 6)
+    chosen = choose_test_groups(boxes, min(per_cell, TEST_PER_CELL), seed)
+    return np.array([group in chosen for group in groups])
 
 
 def split(dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, seed: int = 0) -> list[Cell]:

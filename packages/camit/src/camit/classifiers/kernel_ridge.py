@@ -35,7 +35,10 @@ class KernelRidge(Classifier):
 
     def basis(self, x: Tensor) -> Tensor:
         """Features (N, m) whose dot products approximate the kernel."""
-        return self._whiten(kernel(self._place(normalize(x)), self._place(self.anchors_)))
+        return self._whiten(self._columns(x))
+
+    def _columns(self, x: Tensor) -> Tensor:
+        return kernel(self._place(normalize(x)), self._place(self.anchors_))
 
     def _place(self, unit: Tensor) -> Tensor:
         return normalize(unit - self.centre_)
@@ -43,37 +46,51 @@ class KernelRidge(Classifier):
     def _whiten(self, columns: Tensor) -> Tensor:
         return torch.linalg.solve_triangular(self.factor_.T, columns, upper=True, left=False)
 
+    def _values(self, count: int) -> Tensor:
+        """What each new row (N, T) counts toward its class. A subclass may regress more than 1."""
+        return torch.ones(count, 1)
+
     def _learn(self, x: Tensor, y: Tensor) -> None:
-        unit, classes = normalize(x), len(self.classes_)
+        unit, values = normalize(x), self._values(len(x)).to(x.device)
+        columns = len(self.classes_) * values.shape[1]
         if not self.count_:
             self.anchors_, self.anchor_labels_, self.centre_ = unit[:0], y[:0], 0 * unit[0]
-            self.tickets_ = x.new_zeros(0)
+            self.tickets_, self.anchor_values_ = x.new_zeros(0), values[:0]
             self.factor_, self.gram_, self.sums_ = (x.new_zeros(0, 0) for _ in range(3))
         old_anchors, old_labels, old_factor = self.anchors_, self.anchor_labels_, self.factor_
+        old_values = self.anchor_values_
         all_kept = len(old_anchors) == self.count_
         self.count_ += len(x)
         # One more than the count, so that a lone first row is not its own centre.
         self.centre_ = self.centre_ + (unit - self.centre_).sum(0) / (self.count_ + 1)
-        self._choose_anchors(unit, y)
+        self._choose_anchors(unit, y, values)
         placed = self._place(self.anchors_)
         jitter = JITTER * torch.eye(len(placed), device=x.device)
         self.factor_ = torch.linalg.cholesky(kernel(placed, placed) + jitter)
         if all_kept:  # nothing need be projected
             unit, y = torch.cat([old_anchors, unit]), torch.cat([old_labels, y])
-            self.gram_, self.sums_ = torch.zeros_like(jitter), x.new_zeros(len(placed), classes)
+            values = torch.cat([old_values, values])
+            self.gram_, self.sums_ = torch.zeros_like(jitter), x.new_zeros(len(placed), columns)
         else:
             change = torch.linalg.solve_triangular(old_factor, self.basis(old_anchors), upper=False)
             self.gram_ = change.T @ self.gram_ @ change
-            self.sums_ = pad(change.T @ self.sums_, (0, classes - self.sums_.shape[1]))
-        for rows, labels in zip(unit.split(CHUNK), y.split(CHUNK), strict=True):
-            phi = self.basis(rows)
+            self.sums_ = pad(change.T @ self.sums_, (0, columns - self.sums_.shape[1]))
+        for rows in torch.arange(len(y)).split(CHUNK):
+            phi = self.basis(unit[rows])
+            targets = one_hot(y[rows], len(self.classes_))[:, :, None] * values[rows, None]
             self.gram_ += phi.T @ phi
-            self.sums_ += phi.T @ one_hot(labels, classes).float()
-        system = torch.linalg.cholesky(self.gram_.double() + RIDGE / JITTER * jitter)
-        weights = torch.cholesky_solve(self.sums_.double(), system).float()
-        self.weights_ = torch.linalg.solve_triangular(self.factor_.T, weights, upper=True)
+            self.sums_ += phi.T @ targets.flatten(1)
+        self._solve()
 
-    def _choose_anchors(self, unit: Tensor, y: Tensor) -> None:
+    def _solve(self) -> None:
+        system = self.gram_.double()
+        system.diagonal().add_(RIDGE)
+        factor = torch.linalg.cholesky(system)
+        weights = torch.cholesky_solve(self.sums_.double(), factor).float()
+        weights = torch.linalg.solve_triangular(self.factor_.T, weights, upper=True)
+        self._system, self.weights_ = factor.float(), weights.unflatten(1, (len(self.classes_), -1))
+
+    def _choose_anchors(self, unit: Tensor, y: Tensor, values: Tensor) -> None:
         """Each row draws a ticket once; each class keeps its lowest, in turn with the others."""
         generator = torch.Generator().manual_seed(self.seed + self.count_)
         tickets = torch.cat([self.tickets_, torch.rand(len(y), generator=generator).to(y.device)])
@@ -83,10 +100,11 @@ class KernelRidge(Classifier):
         turn = place - torch.searchsorted(labels[order], labels[order])
         kept = order[turn.argsort(stable=True)[: self.budget]]
         self.anchors_ = torch.cat([self.anchors_, unit])[kept]
+        self.anchor_values_ = torch.cat([self.anchor_values_, values])[kept]
         self.anchor_labels_, self.tickets_ = labels[kept], tickets[kept]
 
     def _score(self, x: Tensor) -> Tensor:
-        return kernel(self._place(normalize(x)), self._place(self.anchors_)) @ self.weights_
+        return self._columns(x) @ self.weights_[:, :, 0]
 
     @property
     def n_parameters(self) -> int:

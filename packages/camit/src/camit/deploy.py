@@ -1,0 +1,71 @@
+"""The files behind ``camit fit``, ``update`` and ``predict``."""
+
+import shutil
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ._shared.console import progress, say
+from ._shared.errors import InputError
+from ._shared.results import ResultTable, percent
+from ._shared.state import atomic_write
+from ._shared.tables import csv_line
+from ._shared.vision.images import UnreadableImage, find_images
+from .features import read_embeddings
+from .listing import Listing
+from .model import Model, Prediction
+
+
+def learn(model: Model, source: Path, path: Path) -> Listing:
+    """Add the source's new years and save. A model that is at `path` already is kept beside it."""
+    last = model.years[-1] if model.years else "old"
+    results = model.update(source)
+    if path.exists():
+        names = (f"{path.stem}.{last}{f'-{i}' * (i > 1)}{path.suffix}" for i in range(1, 10**6))
+        earlier = next(p for p in map(path.with_name, names) if not p.exists())
+        with path.open("rb") as old, atomic_write(earlier) as copy:
+            shutil.copyfileobj(old, copy)
+        say(f"The earlier model is kept as {earlier}.")
+    model.save(path)
+    say(f"Model: {path}")
+    rows = [
+        [str(r["year"]), f"{r['held_out']:,}", percent(r["before"]), percent(r["after"])]
+        for r in results
+    ]
+    note = f"In %, on photos that are never learned from. {len(model.classifier.classes_)} classes."
+    table = ResultTable("Accuracy by year", ["Year", "Held out", "Before", "After"], rows, note)
+    config = {"source": source, "model": path, "budget": model.classifier.budget}
+    return Listing(table, {**config, "seed": model.classifier.seed}, results)
+
+
+def label_photos(model: Model, photos: Path, out: Path) -> Listing:
+    """Write a row for each photo of a folder, or each ``embedding`` of an ``.npz``."""
+    items: list[Any]
+    answers: Iterable[Prediction | UnreadableImage]
+    if photos.suffix.lower() == ".npz":
+        answers = model.predict_embeddings(vectors := read_embeddings(photos)["embedding"])
+        items = list(range(len(vectors)))
+    else:
+        items = [photos] if photos.is_file() else find_images(photos)[0]
+        answers = model.predict(items)
+    counts: Counter[str] = Counter()
+    with atomic_write(out) as file, progress("Labelling", len(items)) as advance:
+        file.write(csv_line(["item", *Prediction._fields]).encode())
+        for item, answer in zip(items, answers, strict=True):
+            if isinstance(answer, UnreadableImage):
+                warnings.warn(f"{answer} Skipped.", stacklevel=2)
+            else:
+                file.write(csv_line([str(item), *answer]).encode(errors="surrogateescape"))
+                counts[answer.label] += 1
+            advance(1)
+        if not counts:
+            raise InputError(f"{photos} holds no readable image. Name a folder of photos.")
+    say(f"Labels: {out}")
+    rows = [[label, f"{count:,}"] for label, count in counts.most_common()]
+    table = ResultTable(
+        "Labels", ["Label", "Photos"], rows, f"{len(items) - counts.total()} skipped."
+    )
+    results = [{"label": label, "photos": count} for label, count in counts.most_common()]
+    return Listing(table, {"photos": photos, "out": out, "years": model.years}, results)
