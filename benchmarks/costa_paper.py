@@ -74,7 +74,7 @@ CHOICES = {
     "gate: both scores": BothGates,
     "gate: none": NoGate,
     "detector: never": partial(Costa, detector=False),
-    "detector: from image 128, batches of 16": with_constants(DETECTOR_BATCH=16, TAKEOVER=8),
+    "detector: after 11 batches of 128": with_constants(DETECTOR_BATCH=128, TAKEOVER=11),
     "score window: 512": with_constants(SCORE_WINDOW=512),
     "residuals: exact": partial(Costa, residuals="exact"),
     "residuals: off": partial(Costa, residuals="off"),

@@ -33,7 +33,7 @@ if __name__ == "__main__":
         rows[name] = {**{k: 100 * found[k] for k in keys}, "passes": method.passes_ / len(episode)}
     results.add("costa-plus", rows)
 
-    # The detector needs 1,408 images, and noise needs an encoder, so this one runs on all birds.
+    # The stored CLIP sets have no noise images, so that choice is measured on all the birds.
     setup = costa.Setup(**places, ood=flowers, unknown_share=None, seeds=3)
     found = costa.compare(setup, ["costa", with_constants(NOISE_EVERY=0)()]).results
     names = ("with noise", "without")

@@ -5,6 +5,7 @@ import numpy as np
 from .._shared.report import COLOURS, Picture, Report
 from .._shared.vision.images import thumbnail
 from ..metrics import UNKNOWN
+from ..prompts import readable
 from .comparison import Comparison, Sample, short
 
 # A grid has 36 pairs; its table covers all, and the plots show the first few.
@@ -81,7 +82,10 @@ def _plot_scores(report: Report, sample: Sample, pair: str) -> None:
 
 
 def _show_mistakes(report: Report, sample: Sample, pair: str) -> None:
-    truth, names = sample.episode.stream.truth, [*sample.episode.task.names, "unknown"]
+    truth, names = (
+        sample.episode.stream.truth,
+        [*map(readable, sample.episode.task.names), "unknown"],
+    )
     for name, trace in sample.traces.items():
         label, confidence, _, _ = trace.answers
         wrong = np.flatnonzero((label != truth) & (label != UNKNOWN))

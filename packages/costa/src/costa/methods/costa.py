@@ -46,8 +46,8 @@ class Costa(Method):
     WARM_UP: ClassVar[int] = 128
     SCORE_WINDOW: ClassVar[int] = 128
     DETECTOR_WINDOW: ClassVar[int] = 512
-    DETECTOR_BATCH: ClassVar[int] = 128
-    TAKEOVER: ClassVar[int] = 11
+    DETECTOR_BATCH: ClassVar[int] = 16
+    TAKEOVER: ClassVar[int] = 8
     NOISE_EVERY: ClassVar[int] = 8
     ALIGNMENT: ClassVar[float] = 0.5
     TEMPERATURE: ClassVar[float] = 1.0

@@ -39,9 +39,17 @@ def alignment_gradients(
 
 
 def moved(prototypes: np.ndarray, gradient: np.ndarray, lr: float) -> np.ndarray:
-    """N(prototype + residual) after the step. `gradient` is by the unit prototypes (C, D)."""
-    gradient = gradient - np.einsum("cd,cd->c", gradient, prototypes)[:, None] * prototypes
-    return unit(prototypes - lr * gradient / (np.abs(gradient) + EPSILON))
+    """N(prototype + residual) after the step. `gradient` (C, D), by the prototypes, is used up."""
+    # In place, because each pass over C × D numbers costs more than the rest of the step.
+    step = np.einsum("cd,cd->c", gradient, prototypes)[:, None] * prototypes
+    step -= gradient
+    size = np.abs(step, out=gradient)
+    size += EPSILON
+    step /= size
+    step *= lr
+    step += prototypes
+    step *= np.einsum("cd,cd->c", step, step).clip(1e-24)[:, None] ** -0.5
+    return step
 
 
 @dataclass(kw_only=True)
@@ -89,7 +97,8 @@ class Prototypes(Stateful):
 
         def step(side: int, rows: np.ndarray | slice) -> np.ndarray:
             weight = self.beta * bonus[:, rows] if side else self.scale
-            gradient = (weight * slope[:, rows]).T @ views + self.pull_[side, rows]
+            gradient = np.dot((weight * slope[:, rows]).T, views)
+            gradient += self.pull_[side, rows]
             return moved((self.visual_ if side else self.text_)[rows], gradient, self.lr)
 
         rows = np.flatnonzero(p.max(0) >= (0 if self.exact else NEGLIGIBLE))

@@ -23,14 +23,14 @@ def two_means_cut(scores: np.ndarray, *, grid: bool = True) -> float:
     size = len(ordered)
     candidates = _GRID if grid else (ordered[1:] + ordered[:-1]) / 2
     below = ordered.searchsorted(candidates)
-    valid = (below > 0) & (below < size)
-    if not valid.any():
+    first, stop = below.searchsorted((1, size)).tolist()  # those with a score on each side
+    if first >= stop:
         return 0.5 if grid else float(ordered[-1])
-    below = below[valid]
+    below = below[first:stop]
     # The least variance within the sides is the most variance between them.
     sums = ordered.cumsum()
     between = (sums[below - 1] - below * (sums[-1] / size)) ** 2 / (below * (size - below))
-    return float(candidates[valid][between.argmax()])
+    return float(candidates[first + between.argmax()])
 
 
 class AdaptiveThreshold(Stateful):
@@ -43,5 +43,5 @@ class AdaptiveThreshold(Stateful):
 
     def push(self, scores: np.ndarray | float) -> float:
         """Add scores and return the threshold that applies to them."""
-        self.window_ = np.concatenate((self.window_, np.atleast_1d(scores)))[-self.size :]
+        self.window_ = np.concatenate((self.window_, scores), axis=None)[-self.size :]
         return two_means_cut(self.window_, grid=self.grid)
