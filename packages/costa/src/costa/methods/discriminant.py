@@ -1,6 +1,7 @@
 """A linear discriminant learned from soft pseudo-labels, in memory that does not grow."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .base import Stateful
 
@@ -70,10 +71,9 @@ class Discriminant(Stateful):
         shrinkage = 0.5 + dimensions / total
         ridge = shrinkage * max(np.trace(covariance), 1e-3) / dimensions
         covariance[np.diag_indices(dimensions)] += ridge
-        precision = np.linalg.inv(covariance)
-        self.precision_ = precision * np.float32((1 + shrinkage) ** 0.5)
-        if all_shown:
-            self.whitener_ = np.linalg.cholesky((precision + precision.T) / 2)
+        # LAPACK directly: NumPy's inverse works in float64 and takes five times as long.
+        self.whitener_ = np.ascontiguousarray(lapack.strtri(lapack.spotrf(covariance)[0])[0])
+        self.precision_ = self.whitener_ @ self.whitener_.T * np.float32((1 + shrinkage) ** 0.5)
 
     def refit_means(self) -> None:
         counts = self.counts[:, None]
