@@ -80,7 +80,8 @@ def test_the_fast_step_stays_close_to_the_exact_one(world):
         (method := costa.create_method(f"costa:residuals={step}")).start(task)
         answers.append(method.step(batch))
     assert np.mean(answers[0].label == answers[1].label) > 0.995
-    np.testing.assert_allclose(answers[0].confidence, answers[1].confidence, atol=0.02)
+    # A step moves a logit by at most 100·lr·√D = 0.08, and so a probability by at most 0.04.
+    np.testing.assert_allclose(answers[0].confidence, answers[1].confidence, atol=0.04)
 
 
 @pytest.mark.parametrize("kind", ["adam", "sgd"])

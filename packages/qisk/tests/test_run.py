@@ -3,8 +3,8 @@ import gzip
 import io
 import json
 import signal
+import subprocess
 import sys
-import threading
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,9 +12,7 @@ import numpy as np
 import pytest
 
 from qisk import metrics
-from qisk._shared.tables import Row
 from qisk.files import job
-from qisk.files.live import live_blocks
 from qisk.files.session import Session
 from qisk.files.tally import Tally
 
@@ -213,13 +211,12 @@ def test_an_ambiguous_decimal_mark_is_pointed_out(run):
     assert "was read as" not in run.printed.err
 
 
-def test_an_idle_pipe_gets_its_rows_answered():
-    released, ended = threading.Event(), []
-
-    def slow():
-        yield from (Row(i, []) for i in range(3))
-        ended.append(released.wait(20))
-
-    assert len(next(live_blocks(slow()))) == 3
-    assert not ended
-    released.set()
+def test_an_idle_pipe_gets_its_rows_answered_and_ctrl_c_saves():
+    start = "import signal as s, qisk.cli; s.signal(2, s.default_int_handler); qisk.cli.main()"
+    command = [sys.executable, "-c", start, "run", "-", "--out", "/dev/stdout", "--state", "s.npz"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+        print(HEADER, *table(250), sep="\n", file=run.stdin, flush=True)
+        assert [run.stdout.readline() for _ in range(251)][-1].startswith("250,")
+        run.send_signal(signal.SIGINT)
+        assert run.wait(30) == 130
+    assert Session.load(Path("s.npz"), "cpu").place.rows == 250

@@ -1,6 +1,7 @@
 """What the three command lines share: their common flags, and how they fail."""
 
 import errno
+import io
 import logging
 import os
 import sys
@@ -58,6 +59,8 @@ def new_app(description: str) -> typer.Typer:
 
 def run(app: typer.Typer, name: str, args: Sequence[str]) -> None:
     """Run a command. A user's mistake exits 2 with one line, never a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="replace")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import InputError
-from .metrics._common import paired
+from .metrics.common import paired
 
 
 class Interval(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ._shared.console import progress
 from ._shared.errors import InputError
-from ._shared.metrics._common import mean
+from ._shared.metrics.common import mean
 from ._shared.results import ResultTable, write_json
 from ._shared.vision.embedder import Embedder
 from ._shared.vision.images import thumbnail

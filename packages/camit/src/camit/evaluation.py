@@ -10,7 +10,7 @@ import numpy as np
 from . import metrics
 from ._shared.console import progress
 from ._shared.errors import InputError, choose
-from ._shared.metrics._common import mean
+from ._shared.metrics.common import mean
 from ._shared.vision.device import pick_device
 from ._shared.vision.embedder import Embedder
 from .classifiers import CLASSIFIERS, Classifier

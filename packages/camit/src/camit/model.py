@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from ._shared.errors import InputError
-from ._shared.metrics._common import mean
+from ._shared.metrics.common import mean
 from ._shared.state import load_state, save_state
 from ._shared.vision.embedder import Embedder, batched
 from ._shared.vision.images import ImageSource, UnreadableImage

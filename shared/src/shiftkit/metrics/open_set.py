@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ._common import mean, paired
+from .common import mean, paired
 
 UNKNOWN = -1
 

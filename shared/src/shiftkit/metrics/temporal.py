@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ._common import mean
+from .common import mean
 
 
 def a_avg(matrix: ArrayLike) -> float:

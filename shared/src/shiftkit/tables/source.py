@@ -30,8 +30,7 @@ def open_bytes(path: Path, stack: ExitStack) -> io.BufferedReader:
     """Open `path`, or stdin for ``-``. Compression is known by content, not by name."""
     raw: Any
     if str(path) == "-":
-        raw = sys.stdin.buffer
-        raw = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
+        raw = _stdin()
     elif path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     elif not path.exists():
@@ -60,6 +59,14 @@ def open_bytes(path: Path, stack: ExitStack) -> io.BufferedReader:
     except (*_DAMAGE, OSError, RuntimeError) as error:
         raise InputError(f"Cannot unpack {path} ({error}). Use a whole copy.") from None
     return buffered
+
+
+def _stdin() -> Any:
+    # A reader of our own: Python aborts at exit if a thread still waits on that of sys.stdin.
+    try:
+        return io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
+    except OSError:  # it has been replaced, as in a notebook
+        return io.BufferedReader(io.BytesIO(sys.stdin.buffer.read()))
 
 
 def _only_member(path: Path, raw: IO[bytes]) -> IO[bytes]:
