@@ -1,7 +1,10 @@
 """A linear discriminant learned from soft pseudo-labels, in memory that does not grow."""
 
+from functools import cache
+
 import numpy as np
 from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
 
 from .base import Stateful
 
@@ -10,6 +13,7 @@ PRIOR_COUNT = 4.0
 # Old images fade, so that the classes can drift.
 HALF_LIFE = 20_000
 SHOWN_WEIGHT = 3
+_thread_pools = cache(ThreadpoolController)
 
 
 class Discriminant(Stateful):
@@ -72,7 +76,9 @@ class Discriminant(Stateful):
         ridge = shrinkage * max(np.trace(covariance), 1e-3) / dimensions
         covariance[np.diag_indices(dimensions)] += ridge
         # LAPACK directly: NumPy's inverse works in float64 and takes five times as long.
-        self.whitener_ = np.ascontiguousarray(lapack.strtri(lapack.spotrf(covariance)[0])[0])
+        # One thread, or SciPy's idle threads spin against NumPy's and halve the speed.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            self.whitener_ = np.ascontiguousarray(lapack.strtri(lapack.spotrf(covariance)[0])[0])
         self.precision_ = self.whitener_ @ self.whitener_.T * np.float32((1 + shrinkage) ** 0.5)
 
     def refit_means(self) -> None:
