@@ -242,3 +242,10 @@ def test_sotta_keeps_its_memory_balanced(blurred):
     for label in [0] * 20 + [1] * 20 + [2] * 20:
         method.labels_[method._slot(label)] = label
     assert np.bincount(method.labels_).tolist() == [2, 2, 2]
+
+
+def test_costas_detector_separates_the_stream_once_it_has_been_taught(world):
+    images, truth = world.stream(2000)
+    (method := costa.create_method("costa")).start(costa.Task(names=world.names, text=world.text))
+    label = method.step(costa.Batch(images[:, 0])).label
+    assert costa.metrics.acc_h(truth[-500:], label[-500:]) > 0.95

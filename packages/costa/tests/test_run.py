@@ -46,7 +46,7 @@ def test_json_report_and_table(command, stored):
         "--method",
         "adand",
         "--method",
-        "costa:views=4",
+        "costa:views=4,detector=off",
         "--seeds",
         6,
         "--format",
