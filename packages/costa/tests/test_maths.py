@@ -245,7 +245,7 @@ def test_sotta_keeps_its_memory_balanced(blurred):
 
 
 def test_costas_detector_separates_the_stream_once_it_has_been_taught(world):
-    images, truth = world.stream(2000)
+    images, truth = world.stream(5000)  # in 64 dimensions it learns slower than in 512
     (method := costa.create_method("costa")).start(costa.Task(names=world.names, text=world.text))
     label = method.step(costa.Batch(images[:, 0])).label
     assert costa.metrics.acc_h(truth[-500:], label[-500:]) > 0.95
