@@ -4,6 +4,7 @@ The appendix gives no regulariser. This follows the authors' code: unit features
 added to the diagonal, correlations in place of covariances, and no Tukey transform.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -13,46 +14,79 @@ from torch.nn.functional import normalize
 from .base import Classifier
 
 
+class Spread:
+    """One class's mean and covariance Σ: as its rows while they are few, then as their sums.
+
+    With v the mean variance and s² = diag(Σ) + v, the distance of x is zᵀ·(Σ + v·I)⁻¹·z for
+    z = s·(x − mean). A class with no spread has v = 1, which gives the Euclidean distance.
+    """
+
+    def __init__(self, like: Tensor) -> None:
+        self.count = 0
+        self.total = like.new_zeros(like.shape[1], dtype=torch.float64)
+        self.rows = like[:0].clone()
+        self.products: Tensor | None = None  # the sum of x·xᵀ, (D, D)
+        self._distance: Callable[[Tensor], Tensor] | None = None
+
+    def add(self, rows: Tensor) -> None:
+        self.count += len(rows)
+        self.total += rows.double().sum(0)
+        self.rows, self._distance = torch.cat([self.rows, rows]), None
+        if 2 * self.count > rows.shape[1]:
+            products = self.rows.double().T @ self.rows.double()
+            self.products = products if self.products is None else self.products.add_(products)
+            self.rows = rows[:0].clone()
+
+    def distance(self, x: Tensor) -> Tensor:
+        """Squared distances (N,) of unit rows."""
+        if self._distance is None:
+            self._distance = self._dual() if self.products is None else self._primal(self.products)
+        return self._distance(x - (self.total / self.count).float())
+
+    def _primal(self, products: Tensor) -> Callable[[Tensor], Tensor]:
+        mean = self.total / self.count
+        covariance = torch.addr(products / self.count, mean, mean, alpha=-1).float()
+        covariance.diagonal().add_(_shrinkage(covariance.diagonal()))
+        scale = covariance.diagonal().rsqrt()
+        factor = torch.linalg.cholesky(covariance.mul_(scale).mul_(scale[:, None]))
+        # A triangular solve is half the work of a product with the inverse.
+        return lambda apart: _squared(torch.linalg.solve_triangular(factor, apart.T, upper=False).T)
+
+    def _dual(self) -> Callable[[Tensor], Tensor]:
+        """By Woodbury's identity, with Σ = Aᵀ·A for the few centred rows A (n, D)."""
+        a = (self.rows - self.total / self.count) / self.count**0.5
+        v = _shrinkage(variances := a.square().sum(0))
+        inner = a @ a.T
+        inner.diagonal().add_(v)
+        basis = torch.linalg.solve_triangular(torch.linalg.cholesky(inner), a, upper=False).float()
+        scale = ((variances + v) / v).sqrt().float()
+        return lambda apart: _squared(z := apart.mul_(scale)) - _squared(z @ basis.T)
+
+
+def _shrinkage(variances: Tensor) -> float:
+    return mean if (mean := float(variances.mean())) > 1e-14 else 1.0
+
+
+def _squared(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=1).square()
+
+
 @dataclass(kw_only=True)
 class FeCAM(Classifier):
-    """A class with one sample has no spread, and falls back to the Euclidean distance."""
+    """The class at the least Mahalanobis distance under its own shrunk correlations."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # For each class: its count, its mean (D,), and the mean of x·xᵀ (D, D).
-        self.moments_: dict[int, tuple[int, Tensor, Tensor]] = {}
-        self._factors: dict[int, Tensor] = {}
+        self.spreads_: list[Spread] = []
 
     def _learn(self, x: Tensor, y: Tensor) -> None:
+        self.spreads_ += [Spread(x) for _ in self.classes_[len(self.spreads_) :]]
         for label in y.unique().tolist():
-            rows = normalize(x[y == label]).double()
-            count, mean, second = self.moments_.get(label, (0, 0, 0))
-            total = count + len(rows)
-            mean, second = count * mean + rows.sum(0), count * second + rows.T @ rows
-            self.moments_[label] = total, mean / total, second / total
-            self._factors.pop(label, None)
-
-    def _factor(self, label: int) -> Tensor:
-        """The Cholesky factor of a class's shrunk correlation matrix; kept until it changes."""
-        if label not in self._factors:
-            _, mean, second = self.moments_[label]
-            covariance = torch.addr(second, mean, mean, alpha=-1).float()
-            variance = float(covariance.diagonal().mean())
-            covariance.diagonal().add_(variance if variance > 1e-14 else 1)
-            scale = covariance.diagonal().rsqrt()
-            self._factors[label] = torch.linalg.cholesky(
-                covariance.mul_(scale).mul_(scale[:, None])
-            )
-        return self._factors[label]
+            self.spreads_[label].add(normalize(x[y == label]))
 
     def _score(self, x: Tensor) -> Tensor:
-        x, scores = normalize(x), []
-        for label in range(len(self.classes_)):
-            apart = (x - self.moments_[label][1].float()).T
-            # A triangular solve is half the work of a product with the inverse.
-            white = torch.linalg.solve_triangular(self._factor(label), apart, upper=False)
-            scores.append(-torch.linalg.vector_norm(white, dim=0).square())
-        return torch.stack(scores, 1)
+        unit = normalize(x)
+        return -torch.stack([spread.distance(unit) for spread in self.spreads_], 1)
 
     @property
     def n_parameters(self) -> int:
