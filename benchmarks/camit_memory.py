@@ -39,5 +39,8 @@ if __name__ == "__main__":
             child = subprocess.Popen([camit, "evaluate", features, "--classifier", name])
             _, status, usage = os.wait4(child.pid, 0)
             assert status == 0, name
-            rows[name] = {"peak, GB": usage.ru_maxrss / 1e6, "CPU minutes": usage.ru_utime / 60}
+            rows[name] = {
+                "peak, GB": usage.ru_maxrss * 1024 / 1e9,
+                "CPU minutes": usage.ru_utime / 60,
+            }
             Results(__file__).add("Full size", rows)

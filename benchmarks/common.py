@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,18 @@ def data() -> Path:
     if not os.environ.get("SHIFTKIT_DATA"):
         sys.exit("Set SHIFTKIT_DATA to the real data; docs/development.md lists what it holds.")
     return Path(os.environ["SHIFTKIT_DATA"])
+
+
+def workspace(script: str) -> Path:
+    """Where a long benchmark keeps what it has finished. Delete it to measure afresh."""
+    folder = Path(script).resolve().parents[1] / "out/bench" / Path(script).stem
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def parts(*functions: Callable[..., Any]) -> list[Callable[..., Any]]:
+    """Those that the command line names, or all."""
+    return [f for f in functions if f.__name__ in sys.argv[1:] or not sys.argv[1:]]
 
 
 class Results:

@@ -6,6 +6,7 @@ is replaced by the name of the member that holds it, so loading never unpickles 
 
 import json
 import os
+import shutil
 import signal
 import threading
 import uuid
@@ -43,6 +44,25 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Give a folder to fill, whose files move into `path` once all are written."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.tmp")
+    with locked(draft):
+        shutil.rmtree(draft, ignore_errors=True)  # left by a run that was killed
+        draft.mkdir()
+        try:
+            yield draft
+            if not path.exists():
+                draft.replace(path)
+                return
+            for entry in sorted(draft.iterdir()):
+                entry.replace(path / entry.name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from . import metrics
 from ._shared.errors import InputError
 from ._shared.lazy import lazy_exports
-from .importing import import_photos
+from .collect.importing import import_photos
 from .splitting import split
 
 if TYPE_CHECKING:

@@ -1,139 +1,151 @@
-"""A data set is a folder with one SQLite catalogue of photos and of the boxes on them.
+"""A data set is a folder with settings and one SQLite catalogue of photos and their boxes."""
 
-A box with no corners is the whole photo. Photos stay where they are; the catalogue holds paths,
-relative for those inside the folder so that it can be moved.
-"""
-
+import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._shared.errors import InputError
 from ._shared.state import check_version, locked
+from ._shared.vision.images import Corners, Crop
+from .judging import apply_thresholds, thresholds
+from .settings import Settings, read_settings
 
 FILE = "catalog.sqlite"
 _APPLICATION_ID = 0x43614D54  # "CaMT"
-# Entry i takes the schema from version i to i + 1. Add to the list; never edit an entry.
-_MIGRATIONS = (
-    """
-    CREATE TABLE photos (
-        id INTEGER PRIMARY KEY,
-        path TEXT NOT NULL UNIQUE,
-        year INTEGER NOT NULL,
-        "group" TEXT  -- photos of one car, which a split keeps together
-    );
-    CREATE TABLE boxes (
-        id INTEGER PRIMARY KEY,
-        photo INTEGER NOT NULL REFERENCES photos,
-        x1 REAL, y1 REAL, x2 REAL, y2 REAL,
-        label TEXT,
-        split TEXT CHECK (split IN ('train', 'test'))
-    );
-    CREATE INDEX boxes_by_photo ON boxes (photo);
-    """,
-)
-
-
-class Photo(NamedTuple):
-    """A photo to add, with what is known of it."""
-
-    path: Path
-    year: int
-    label: str | None = None
-    group: str | None = None
-    split: str | None = None
+# File i takes the schema from version i to i + 1. Add to the list; never edit a released file.
+_MIGRATIONS = ("schema.sql",)
+_PAGE = 4096
 
 
 class Box(NamedTuple):
-    """A labelled box. `group` is the photo's group, or stands for the photo if it has none."""
+    """A kept box. `group` is the photo's group, or stands for the photo if it has none."""
 
     id: int
-    path: Path
-    label: str
+    crop: Crop
+    label: str  # empty if it has none
     year: int
     group: str
     split: str | None
+    photo: int = 0
+    faces: tuple[Corners, ...] = ()  # to be blurred
 
 
 class Catalog:
-    """The queries that the commands need. Get one from `open_catalog`."""
+    """An open data set. Get one from `open_catalog`."""
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
         self.database = database
+        self.execute = database.execute
+        self._clock = time.monotonic()
 
-    def add(self, photos: Iterable[Photo]) -> tuple[int, int, int]:
-        """Add photos; one that is there already takes the new details.
+    @cached_property
+    def settings(self) -> Settings:
+        return read_settings(self.folder)
 
-        Returns how many were added, changed and already the same.
+    def one(self, query: str, *values: object) -> Any:
+        """The first value of a query's first row, or None."""
+        row = self.execute(query, values).fetchone()
+        return row and row[0]
+
+    def pages(self, query: str, *values: object) -> Iterator[Any]:
+        """Rows in short reads, so that others can write meanwhile.
+
+        The query takes a last id as its first parameter, and is ordered by its first column.
         """
-        added = changed = same = 0
-        execute = self.database.execute
-        for photo in photos:
-            inside = photo.path.is_relative_to(self.folder)
-            path = (photo.path.relative_to(self.folder) if inside else photo.path).as_posix()
-            known = execute(
-                'SELECT photos.id, year, label, "group", split FROM photos '
-                "JOIN boxes ON photo = photos.id WHERE path = ?",
-                (path,),
-            ).fetchone()
-            if known is None:
-                key = execute(
-                    'INSERT INTO photos (path, year, "group") VALUES (?, ?, ?)',
-                    (path, photo.year, photo.group),
-                ).lastrowid
-                execute(
-                    "INSERT INTO boxes (photo, label, split) VALUES (?, ?, ?)",
-                    (key, photo.label, photo.split),
-                )
-                added += 1
-                continue
-            key, *before = known
-            after = [
-                old if new is None else new for old, new in zip(before, photo[1:], strict=True)
-            ]
-            if after == before:
-                same += 1
-                continue
-            year, label, group, split = after
-            execute('UPDATE photos SET year = ?, "group" = ? WHERE id = ?', (year, group, key))
-            execute("UPDATE boxes SET label = ?, split = ? WHERE photo = ?", (label, split, key))
-            changed += 1
-        return added, changed, same
+        last = 0
+        while rows := self.execute(f"{query} LIMIT {_PAGE}", (last, *values)).fetchall():
+            yield from rows
+            last = rows[-1][0]
+
+    def boxes(self, where: str = "1", *values: object) -> Iterator[Box]:
+        """The kept boxes that meet an SQL condition, in the order of their ids."""
+        return self.any_boxes(f"boxes.dropped IS NULL AND ({where})", *values)
+
+    def any_boxes(self, where: str, *values: object) -> Iterator[Box]:
+        """Like `boxes`, with the dropped ones."""
+        rows = self.pages(
+            'SELECT boxes.id, path, x1, y1, x2, y2, width, height, label, year, "group", split, '
+            "photo, faces FROM boxes JOIN photos ON photos.id = photo "
+            f"WHERE boxes.id > ? AND ({where}) ORDER BY boxes.id",
+            *values,
+        )
+        for key, path, x1, y1, x2, y2, w, h, label, year, group, split, photo, faces in rows:
+            corners = None if x1 is None else (x1, y1, x2, y2)
+            crop = Crop(self.folder / path, corners, (w, h) if w else None)
+            # The last three parts of the path, so that a split is the same on another machine.
+            group = group or "/".join(path.split("/")[-3:])
+            yield Box(key, crop, label or "", year, group, split, photo, self.to_blur(faces))
 
     def labelled(self) -> list[Box]:
-        """Every box that has a label, in an order that does not depend on how it was imported."""
-        rows = self.database.execute(
-            'SELECT boxes.id, path, label, year, "group", split '
-            "FROM boxes JOIN photos ON photos.id = photo WHERE label IS NOT NULL "
-            "ORDER BY path, boxes.id"
-        )
-        return [
-            # The last three parts of the path, so that a split is the same on another machine.
-            Box(
-                key, self.folder / path, label, year, group or "/".join(path.split("/")[-3:]), split
+        """Every kept box that has a label, in an order that does not depend on the import's."""
+        found = list(self.boxes("label IS NOT NULL"))
+        if not found:
+            raise InputError(
+                f"{self.folder} has no labelled photos. Import some with a label column, "
+                "and see `camit status` for those that are dropped or still to be downloaded."
             )
-            for key, path, label, year, group, split in rows
-        ]
+        return sorted(found, key=lambda box: (str(box.crop.path), box.crop.corners or ()))
+
+    def to_blur(self, faces: str | None) -> tuple[Corners, ...]:
+        """The stored faces that reach the threshold."""
+        if faces in (None, "[]"):
+            return ()
+        least = self.settings.faces.score
+        return tuple(tuple(face[:4]) for face in json.loads(faces) if face[4] >= least)
 
     def cells(self) -> dict[tuple[str | None, int], int]:
-        """The number of boxes for each class and year."""
-        rows = self.database.execute(
+        """The number of boxes, kept or not, for each class and year."""
+        rows = self.execute(
             "SELECT label, year, count(*) FROM boxes JOIN photos ON photos.id = photo "
             "GROUP BY label, year ORDER BY label, year"
         )
         return {(label, year): count for label, year, count in rows}
 
-    def set_split(self, splits: Iterable[tuple[str, int]]) -> None:
-        """Take pairs of ``train`` or ``test`` and a box's id."""
-        self.database.executemany("UPDATE boxes SET split = ? WHERE id = ?", splits)
+    def note(self, key: str) -> Any:
+        """What `set_note` stored, or None."""
+        return json.loads(self.one("SELECT value FROM notes WHERE key = ?", key) or "null")
+
+    def set_note(self, key: str, value: object) -> None:
+        self.execute("REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+
+    def stage_settings(self, stage: str) -> dict[str, Any] | None:
+        """What a stage's results were made with, or None if it has never run."""
+        return json.loads(self.one("SELECT settings FROM stages WHERE name = ?", stage) or "null")
+
+    def begin_stage(self, stage: str, settings: Mapping[str, Any]) -> None:
+        """Record a stage's settings, and start its clock."""
+        self.execute(
+            "INSERT INTO stages (name, settings) VALUES (?, ?) "
+            "ON CONFLICT DO UPDATE SET settings = excluded.settings",
+            (stage, json.dumps(settings)),
+        )
+        self._clock = time.monotonic()
+
+    def commit(self, stage: str) -> None:
+        """Make the work so far final, and add its time to the stage's."""
+        began, self._clock = self._clock, time.monotonic()
+        spent = self._clock - began
+        self.execute("UPDATE stages SET seconds = seconds + ? WHERE name = ?", (spent, stage))
+        self.database.commit()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether what is kept and dropped follows the settings file."""
+        return bool(self.note("thresholds") == thresholds(self.settings))
 
 
 @contextmanager
 def open_catalog(folder: Path, *, write: bool = False, create: bool = False) -> Iterator[Catalog]:
-    """Open a data set. A writer is alone, and its changes count only if the block ends well."""
+    """Open a data set. A writer is alone; what it has not committed counts only if all ends well.
+
+    Thresholds that have changed in the settings file are applied first.
+    """
     path = folder.resolve() / FILE
     if folder.is_file() or not (create or path.exists()):
         raise InputError(f"{folder} is not a camit data set. Make one with `camit import`.")
@@ -141,16 +153,30 @@ def open_catalog(folder: Path, *, write: bool = False, create: bool = False) -> 
         if write:
             stack.enter_context(locked(path))
         try:
-            database = stack.enter_context(closing(sqlite3.connect(path)))
+            database = stack.enter_context(
+                closing(sqlite3.connect(path, timeout=120, check_same_thread=False))
+            )
             _migrate(database, path)
+            catalog = Catalog(path.parent, database)
+            if not catalog.is_current:
+                with ExitStack() if write else locked(path), database:
+                    apply_thresholds(database, catalog.settings)
+                    catalog.set_note("thresholds", thresholds(catalog.settings))
             with database:
-                yield Catalog(path.parent, database)
+                yield catalog
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise  # our mistakes, not the user's
         except sqlite3.DatabaseError as error:
-            raise InputError(
-                f"Cannot use {path} ({error}). Check the disk, or restore the file from a copy."
-            ) from None
+            hints = {
+                "SQLITE_FULL": "Free some space and run again; finished work is kept",
+                "SQLITE_BUSY": "Wait for the other run to finish",
+                "SQLITE_READONLY": "Make the folder writable, or work on a copy",
+            }
+            hint = hints.get(
+                "_".join(error.sqlite_errorname.split("_")[:2]),
+                "Check the disk, or restore the file from a copy",
+            )
+            raise InputError(f"Cannot use {path} ({error}). {hint}.") from None
 
 
 def _migrate(database: sqlite3.Connection, path: Path) -> None:
@@ -159,8 +185,8 @@ def _migrate(database: sqlite3.Connection, path: Path) -> None:
     if owner != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise InputError(f"{path} is another program's database. Name another folder.")
     check_version(path, version, len(_MIGRATIONS))
-    for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+    for number, name in enumerate(_MIGRATIONS[version:], version + 1):
         database.executescript(
-            f"BEGIN; {script} PRAGMA application_id = {_APPLICATION_ID}; "
-            f"PRAGMA user_version = {number}; COMMIT;"
+            f"BEGIN; {Path(__file__).with_name(name).read_text('utf-8')} "
+            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT;"
         )

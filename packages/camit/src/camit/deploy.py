@@ -37,7 +37,7 @@ def learn(model: Model, source: Path, path: Path) -> Listing:
     note = f"In %, on photos that are never learned from. {len(model.classifier.classes_)} classes."
     table = ResultTable("Accuracy by year", ["Year", "Held out", "Before", "After"], rows, note)
     config = {"source": source, "model": path, "budget": model.classifier.budget}
-    return Listing(table, {**config, "seed": model.classifier.seed}, results)
+    return Listing([table], {**config, "seed": model.classifier.seed}, results)
 
 
 def label_photos(model: Model, photos: Path, out: Path) -> Listing:
@@ -68,4 +68,4 @@ def label_photos(model: Model, photos: Path, out: Path) -> Listing:
         "Labels", ["Label", "Photos"], rows, f"{len(items) - counts.total()} skipped."
     )
     results = [{"label": label, "photos": count} for label, count in counts.most_common()]
-    return Listing(table, {"photos": photos, "out": out, "years": model.years}, results)
+    return Listing([table], {"photos": photos, "out": out, "years": model.years}, results)

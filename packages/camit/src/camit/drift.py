@@ -14,6 +14,7 @@ from ._shared.results import ResultTable, write_json
 from ._shared.vision.embedder import Embedder
 from ._shared.vision.images import thumbnail
 from .features import DEFAULT_ENCODER, Features, load_features
+from .pixels import open_box
 
 # KID between unit embeddings is tiny.
 SHOWN_TIMES = 1e4
@@ -71,9 +72,11 @@ class Drift:
             axis.set_xticks(range(len(years)), map(str, years), rotation=90)
             axis.set_yticks(range(len(years)), map(str, years))
             axis.grid(False)
-        for result in self.results[: MAX_STRIPS if self.features.paths else 0]:
+        for result in self.results[: MAX_STRIPS if self.features.boxes else 0]:
             typical = result["typical"].items()
-            strip = [Picture(thumbnail(self.features.paths[row]), str(y)) for y, row in typical]
+            strip = [
+                Picture(thumbnail(open_box(self.features.boxes[row])), str(y)) for y, row in typical
+            ]
             report.gallery(result["label"], strip, "The most typical photo of each year.")
         report.write(path)
 
@@ -96,7 +99,7 @@ def measure_drift(
             results.append(_class_drift(features, label, years))
             advance(1)
     results.sort(key=lambda result: -np.nan_to_num(result["dynamics"], nan=-np.inf))
-    used = {"encoder": encoder, "resolution": resolution} if features.paths else {}
+    used = {"encoder": encoder, "resolution": resolution} if features.boxes else {}
     return Drift({"source": source, **used, "skipped": features.skipped}, features, results)
 
 

@@ -24,7 +24,7 @@ class Features:
     """Raw embeddings (N, D), and for each its class name, year and whether it is for testing.
 
     Attributes:
-        paths, groups: The photo behind each row, and its group; empty for a features file.
+        boxes, groups: The box behind each row, and its group; empty for a features file.
         skipped: Photos that could not be read.
     """
 
@@ -32,7 +32,7 @@ class Features:
     label: np.ndarray
     year: np.ndarray
     is_test: np.ndarray
-    paths: list[Path] = field(default_factory=list)
+    boxes: list[Box] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
@@ -100,19 +100,28 @@ def load_features(
 def embed_dataset(
     dataset: Path, embedder: Embedder, *, need_split: bool = True, without: Collection[int] = ()
 ) -> Features:
-    """Embed a data set's labelled boxes through the cache. Unreadable photos are left out."""
+    """Embed a data set's labelled boxes through the cache."""
+    boxes = [box for box in split_boxes(dataset, need_split=need_split) if box.year not in without]
+    if not boxes:
+        raise InputError(_NO_NEW_YEAR.format(dataset))
+    return embed_boxes(boxes, embedder)
+
+
+def split_boxes(dataset: Path, *, need_split: bool = True) -> list[Box]:
+    """A data set's labelled boxes, each of which should be on one side of the split."""
     with open_catalog(dataset) as catalog:
         boxes = catalog.labelled()
-    if not boxes:
-        raise InputError(f"{dataset} has no labelled photos. Import some with a label column.")
-    if not (boxes := [box for box in boxes if box.year not in without]):
-        raise InputError(_NO_NEW_YEAR.format(dataset))
     if need_split and (loose := sum(box.split is None for box in boxes)):
         raise InputError(f"{loose:,} photos are in no split. Run `camit split {dataset}` first.")
+    return boxes
+
+
+def embed_boxes(boxes: Sequence[Box], embedder: Embedder) -> Features:
+    """Embed some boxes through the cache. Unreadable photos are left out."""
     kept: list[Box] = []
     vectors, skipped = np.zeros((0, 0), np.float32), []
     with progress(f"Embedding with {embedder.checkpoint.name}", len(boxes)) as advance:
-        for box, result in zip(boxes, embedder.embed(box.path for box in boxes), strict=True):
+        for box, result in zip(boxes, embedder.embed(box.crop for box in boxes), strict=True):
             if isinstance(result, UnreadableImage):
                 warnings.warn(f"{result} Skipped.", stacklevel=2)
                 skipped.append(result.item)
@@ -123,13 +132,15 @@ def embed_dataset(
                 kept.append(box)
             advance(1)
     if not kept:
-        raise InputError(f"No photo of {dataset} can be read. If they were moved, move them back.")
+        raise InputError(
+            "No photo of the data set can be read. If they were moved, move them back."
+        )
     return Features(
         vectors[: len(kept)],
         np.array([box.label for box in kept]),
         np.array([box.year for box in kept]),
         np.array([box.split == "test" for box in kept]),
-        [box.path for box in kept],
+        kept,
         [box.group for box in kept],
         skipped,
     )

@@ -1,27 +1,50 @@
-"""The results of a command that has one table to show."""
+"""The results of a command: tables to print, rows for JSON, and pictures for a report."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._shared.results import ResultTable, write_json
+
+if TYPE_CHECKING:
+    from ._shared.report import Report
 
 
 @dataclass
 class Listing:
-    table: ResultTable
+    """`results` is what ``--json`` writes under that name, and `more` is written beside it."""
+
+    shown: list[ResultTable]
     config: dict[str, Any]
     results: list[dict[str, Any]]
+    more: dict[str, Any] = field(default_factory=dict)
+    draw: Callable[["Report"], None] | None = None
 
     def tables(self) -> list[ResultTable]:
-        return [self.table]
+        return self.shown
 
-    def write_json(self, path: Path) -> None:
-        write_json(path, self.config, self.results)
+    def write_json(self, path: str | Path) -> None:
+        write_json(Path(path), self.config, self.results, **self.more)
 
-    def write_report(self, path: Path) -> None:
+    def write_report(self, path: str | Path) -> None:
         from ._shared.report import Report
 
         report = Report("camit", "", self.config)
-        report.table(self.table)
-        report.write(path)
+        for table in self.shown:
+            report.table(table)
+        if self.draw:
+            self.draw(report)
+        report.write(Path(path))
+
+
+def by_class_and_year(
+    title: str, cells: Mapping[Any, str], note: str = "", first: str = "Class"
+) -> ResultTable:
+    """A table from the text of each (class, year)."""
+    years = sorted({year for _, year in cells})
+    rows = [
+        [label or "(no label)", *(cells.get((label, year), "") for year in years)]
+        for label in dict.fromkeys(label for label, _ in cells)
+    ]
+    return ResultTable(title, [first, *map(str, years)], rows, note)

@@ -56,10 +56,12 @@ def hold_out(features: Features, seed: int) -> np.ndarray:
 def split(dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, seed: int = 0) -> list[Cell]:
     """Split a data set's labelled boxes, in place of any earlier split."""
     with open_catalog(Path(dataset), write=True) as catalog:
-        if not (boxes := catalog.labelled()):
-            raise InputError(f"{dataset} has no labelled photos. Import some with a label column.")
+        boxes = catalog.labelled()
         test = choose_test_groups(boxes, test_per_cell, seed)
-        catalog.set_split(("test" if box.group in test else "train", box.id) for box in boxes)
+        catalog.database.executemany(
+            "UPDATE boxes SET split = ? WHERE id = ?",
+            (("test" if box.group in test else "train", box.id) for box in boxes),
+        )
     counts = Counter((box.label, box.year, box.group in test) for box in boxes)
     cells = sorted({key[:2] for key in counts})
     return [Cell(*cell, counts[*cell, False], counts[*cell, True]) for cell in cells]

@@ -51,6 +51,12 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, text
 
 
+def read_text(path: Path) -> str:
+    """A whole text file, in any encoding, with plain line ends."""
+    with ExitStack() as stack:
+        return "".join(text_lines(str(path), open_bytes(path, stack)))
+
+
 def clean_name(text: str) -> str:
     """One spelling for names that look the same: composed accents, plain single spaces."""
     return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())

@@ -1,5 +1,6 @@
 """Formats whose values are typed already: JSON Lines and Parquet."""
 
+import base64
 import json
 import warnings
 from collections.abc import Iterator
@@ -62,7 +63,7 @@ def read_parquet(name: str, file: IO[bytes]) -> Table:
     def rows() -> Iterator[Row]:
         number = 0
         try:
-            for batch in source.iter_batches(1024, columns=columns):
+            for batch in source.iter_batches(256, columns=columns):
                 for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                     number += 1
                     yield Row(number, [_text(value) for value in values])
@@ -76,5 +77,9 @@ def _text(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, default=str, ensure_ascii=False)
+        return json.dumps(value, default=_inner_text, ensure_ascii=False)
     return str(value).strip()
+
+
+def _inner_text(value: object) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)

@@ -1,10 +1,15 @@
 """open_clip, transformers and timm models behind one small interface."""
 
+import json
+import pickle
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Backend(nn.Module):
@@ -15,6 +20,8 @@ class Backend(nn.Module):
     std: Sequence[float]
     squash: bool  # trained on images stretched to a square, not cropped to one
     has_text: bool = False
+    model: Any
+    weights_file = "model.safetensors"
 
     def tokenize(self, texts: list[str]) -> Tensor:
         """Token ids, (N, L)."""
@@ -32,9 +39,16 @@ class Backend(nn.Module):
         """The layers that images pass through."""
         return self
 
+    def save(self, folder: Path) -> None:
+        """Write the weights, beside a copy of the original's other files."""
+        from safetensors.torch import save_model
+
+        save_model(self.model, str(folder / self.weights_file))
+
 
 class OpenClip(Backend):
     has_text = True
+    weights_file = "open_clip_model.safetensors"
 
     def __init__(self, folder: Path, resolution: int | None) -> None:
         import open_clip
@@ -122,6 +136,12 @@ class Transformers(Backend):
     def image_tower(self) -> nn.Module:
         return self.model.vision_model if self.has_text else self.model
 
+    def save(self, folder: Path) -> None:
+        weights = {
+            k: v for k, v in self.model.state_dict().items() if self._pooled or "pooler" not in k
+        }
+        self.model.save_pretrained(folder, state_dict=weights)
+
 
 class Timm(Backend):
     def __init__(self, folder: Path, resolution: int | None) -> None:
@@ -140,4 +160,70 @@ class Timm(Backend):
         return self.model(pixels)
 
 
-BACKENDS = {"open_clip": OpenClip, "transformers": Transformers, "timm": Timm}
+class Moco(Timm):
+    """A checkpoint of the MoCo v3 code, such as CaMiT's authors publish."""
+
+    def __init__(self, file: Path, resolution: int | None) -> None:
+        Backend.__init__(self)
+        prefix = "base_encoder."
+        weights = {
+            key.removeprefix(prefix): value
+            for key, value in read_moco(file).items()
+            if key.startswith(prefix) and ".head." not in key
+        }
+        if "patch_embed.proj.weight" not in weights:
+            raise ValueError("it is not a MoCo v3 checkpoint of a ViT")
+        width, _, patch, _ = weights["patch_embed.proj.weight"].shape
+        native = patch * round((weights["pos_embed"].shape[1] - 1) ** 0.5)
+        depth = sum(key.endswith("attn.qkv.weight") for key in weights)
+        # 12 heads at any width. A stock ViT-S has 6, loads these weights, and computes nonsense.
+        self.model, self._config = new_vit(native, patch, width, depth, heads=12)
+        self.model.load_state_dict(weights)
+        self.size, self.squash = resolution or native, False
+        self.mean, self.std = IMAGENET_MEAN, IMAGENET_STD
+        if resolution:
+            self.model.set_input_size(img_size=(resolution, resolution))
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        (folder / "config.json").write_text(self._config, "utf-8")
+
+
+def read_moco(file: Path) -> dict[str, Tensor]:
+    """The tensors of a MoCo v3 checkpoint. Nothing else in it is unpickled."""
+    try:
+        saved = torch.load(file, map_location="cpu", weights_only=True)["state_dict"]
+    except (pickle.UnpicklingError, KeyError, TypeError, EOFError):
+        raise ValueError("it is not a MoCo v3 checkpoint that holds only tensors") from None
+    return {key.removeprefix("module."): value for key, value in saved.items()}
+
+
+def new_vit(size: int, patch: int, width: int, depth: int, heads: int) -> tuple[Any, str]:
+    """A timm ViT, and the ``config.json`` that rebuilds it."""
+    import timm
+
+    shape = {
+        "img_size": size,
+        "patch_size": patch,
+        "embed_dim": width,
+        "depth": depth,
+        "num_heads": heads,
+    }
+    config = {
+        "architecture": "vit_small_patch16_224",
+        "num_classes": 0,
+        "model_args": shape,
+        "pretrained_cfg": {
+            "input_size": [3, size, size],
+            "mean": IMAGENET_MEAN,
+            "std": IMAGENET_STD,
+            "num_classes": 0,
+            "first_conv": "patch_embed.proj",
+            "classifier": "head",
+        },
+    }
+    model = timm.create_model(config["architecture"], num_classes=0, **shape)
+    return model, json.dumps(config, indent=1)
+
+
+BACKENDS = {"open_clip": OpenClip, "transformers": Transformers, "timm": Timm, "moco": Moco}

@@ -10,8 +10,10 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
+from ..state import check_version
 
 _WAYS_ON = (
     "Pass --encoder a local folder that holds the model, or another encoder "
@@ -19,38 +21,36 @@ _WAYS_ON = (
 )
 _HUB_SECONDS = 8
 _OPEN_CLIP_CONFIG = "open_clip_config.json"
+# Beside the weights of an encoder that was trained here.
+TRAINING_FILE, TRAINING_VERSION = "training.json", 1
 # In order of preference. All three libraries read .bin files with weights_only=True.
 _OPEN_CLIP_WEIGHTS = (r"open_clip_model\.safetensors", r"open_clip_pytorch_model\.bin")
 _WEIGHTS = (r"model(-\d+-of-\d+)?\.safetensors", r"pytorch_model(-\d+-of-\d+)?\.bin")
-_SIDE_FILES = r"[^/]*\.(json|txt|model)"
+_SIDE_FILES = r"[^/]*\.(json|txt|model|jinja)"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model's folder, the library that reads it, and a hash of its weights and settings."""
+    """A model's folder (or MoCo file), the library that reads it, and a hash of its weights and settings."""
 
     name: str
     folder: Path
     library: str
     fingerprint: str
+    resolution: int | None = None  # what it was trained at here, if not the architecture's own
 
 
 def locate(name: str) -> Checkpoint:
-    """Find a folder, a hub name (``org/model``) or an open_clip pair (``ViT-B-16:openai``)."""
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        folder = _from_hub(name)
+    """Find an encoder: what `model_folder` takes, or a MoCo v3 ``.pth.tar`` file."""
+    if (path := Path(name).expanduser()).is_file():
+        with path.open("rb") as handle:
+            return Checkpoint(
+                name, path, "moco", hashlib.file_digest(handle, "sha256").hexdigest()[:24]
+            )
+    folder = model_folder(name)
     files = [path.name for path in folder.iterdir()]
     config, weights = _model_files(files)
-    if not weights:
-        raise InputError(
-            f"{name} is not a model folder: it needs config.json or {_OPEN_CLIP_CONFIG} "
-            "beside its weights, as save_pretrained writes them."
-        )
-    try:
-        settings = json.loads((folder / config).read_bytes())
-    except ValueError as error:
-        raise InputError(f"{folder / config} is not valid JSON ({error}).") from None
+    settings = _read_json(folder / config)
     if config == _OPEN_CLIP_CONFIG:
         library = "open_clip"
     else:
@@ -59,7 +59,40 @@ def locate(name: str) -> Checkpoint:
     for file in (config, *weights, *{"preprocessor_config.json"}.intersection(files)):
         with (folder / file).open("rb") as handle:
             digest.update(hashlib.file_digest(handle, "sha256").digest())
-    return Checkpoint(name, folder, library, digest.hexdigest()[:24])
+    resolution = training_record(folder).get("resolution")
+    return Checkpoint(name, folder, library, digest.hexdigest()[:24], resolution)
+
+
+def model_folder(name: str, ways_on: str = _WAYS_ON) -> Path:
+    """Find a folder, a hub name (``org/model``) or an open_clip pair (``ViT-B-16:openai``)."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        return _from_hub(name, ways_on)
+    files = [path.name for path in folder.iterdir()]
+    if _model_files(files)[1]:
+        return folder
+    if years := sorted(file for file in files if re.fullmatch(r"\d{4}", file)):
+        raise InputError(f"{name} holds an encoder for each year. Name one: {folder / years[-1]}")
+    raise InputError(
+        f"{name} is not a model folder: it needs config.json or {_OPEN_CLIP_CONFIG} "
+        "beside its weights, as save_pretrained writes them."
+    )
+
+
+def training_record(folder: Path) -> dict[str, Any]:
+    """How an encoder was trained here; empty for any other."""
+    if not (path := folder / TRAINING_FILE).is_file():
+        return {}
+    record = _read_json(path)
+    check_version(path, record.get("version", 1), TRAINING_VERSION)
+    return record
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is not a valid JSON object ({error}).") from None
 
 
 def _model_files(files: Collection[str]) -> tuple[str, list[str]]:
@@ -71,7 +104,7 @@ def _model_files(files: Collection[str]) -> tuple[str, list[str]]:
     return "", []
 
 
-def _from_hub(name: str) -> Path:
+def _from_hub(name: str, ways_on: str) -> Path:
     import huggingface_hub as hub
 
     repo = name.removeprefix("hf-hub:")
@@ -79,7 +112,7 @@ def _from_hub(name: str) -> Path:
         repo = _open_clip_repo(repo)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repo):
         raise InputError(
-            f"The encoder {name!r} is not a folder, a hub name such as facebook/dinov2-small, "
+            f"The model {name!r} is not a folder, a hub name such as facebook/dinov2-small, "
             "or an open_clip pair such as ViT-B-16:openai."
         )
     try:
@@ -98,7 +131,7 @@ def _from_hub(name: str) -> Path:
         for file in weights + sorted(side, key=lambda file: (file == config, "config" in file)):
             path = hub.hf_hub_download(repo, file)
     except Exception as error:  # the hub's client raises its HTTP library's own types
-        raise InputError(f"Cannot download {name} ({_reason(error)}). {_WAYS_ON}") from error
+        raise InputError(f"Cannot download {name} ({_reason(error)}). {ways_on}") from error
     return Path(path).parent
 
 

@@ -71,7 +71,8 @@ class Embedder:
     @property
     def fingerprint(self) -> str:
         """Equal for two embedders when their embeddings can be mixed."""
-        return f"{self.checkpoint.fingerprint}-{self.resolution or 'native'}"
+        resolution = self.resolution or self.checkpoint.resolution or "native"
+        return f"{self.checkpoint.fingerprint}-{resolution}"
 
     @property
     def encoder(self) -> "Encoder":

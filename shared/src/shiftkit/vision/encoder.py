@@ -23,6 +23,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.name = checkpoint.name
         self.device = pick_device(device)
+        resolution = resolution or checkpoint.resolution
         try:
             self.backend: Backend = BACKENDS[checkpoint.library](checkpoint.folder, resolution)
         except Exception as error:  # each library has its own types for a bad checkpoint

@@ -4,17 +4,21 @@ import hashlib
 import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from pi_heif import register_heif_opener
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from ..errors import InputError
 
 register_heif_opener()
 
 ImageSource = str | os.PathLike[str] | Image.Image
+Corners = tuple[float, float, float, float]  # left, top, right and bottom, in pixels
 
 SUFFIXES = frozenset({
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png",
@@ -27,6 +31,22 @@ _FORMATS = [
     for name in ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "GIF", "BMP", "TIFF", "PPM")
     if name in Image.registered_extensions().values()
 ]
+
+
+@dataclass(frozen=True, slots=True)
+class Crop(os.PathLike[str]):
+    """A part of an image file, or all of it. It serves wherever an image's path does.
+
+    `size` is that of the rendition that the corners were measured in; a file of another size is
+    scaled to it.
+    """
+
+    path: Path
+    corners: Corners | None = None
+    size: tuple[int, int] | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 class UnreadableImage(InputError):
@@ -83,7 +103,10 @@ def content_digest(source: ImageSource) -> bytes:
     if isinstance(source, Image.Image):
         image = read_image(source)
         return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()[:16]
-    return hashlib.sha256(_read_bytes(source)).digest()[:16]
+    digest = hashlib.sha256(_read_bytes(source))
+    if isinstance(source, Crop) and source.corners:
+        digest.update(repr((source.corners, source.size)).encode())
+    return digest.digest()[:16]
 
 
 def read_image(source: ImageSource, *, min_side: int | None = None) -> Image.Image:
@@ -91,15 +114,35 @@ def read_image(source: ImageSource, *, min_side: int | None = None) -> Image.Ima
 
     With `min_side`, a large JPEG is decoded at a reduced scale that keeps both sides that long.
     """
-    try:
-        if isinstance(source, Image.Image):
+    if isinstance(source, Crop) and source.corners:
+        return cut(read_frame(source), source)
+    if isinstance(source, Image.Image):
+        with _decoding(source):
             return _to_rgb(ImageOps.exif_transpose(source))
-        with Image.open(io.BytesIO(_read_bytes(source)), formats=_FORMATS) as image:
-            if min_side:
-                image.draft(None, (min_side, min_side))
-            return _to_rgb(ImageOps.exif_transpose(image))
-    except UnreadableImage:
-        raise
+    return decode(_read_bytes(source), source, min_side=min_side)
+
+
+def decode(data: bytes, source: ImageSource, *, min_side: int | None = None) -> Image.Image:
+    """`read_image` for bytes that came from `source`."""
+    with _decoding(source), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        if min_side:
+            image.draft(None, (min_side, min_side))
+        return _to_rgb(ImageOps.exif_transpose(image))
+
+
+def date_taken(path: Path) -> str:
+    """When the camera says that it took the photo, or an empty string."""
+    with _decoding(path), Image.open(path, formats=_FORMATS) as image:
+        exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
+    # Not the plain DateTime, which is when the file was last edited.
+    found = exif.get(ExifTags.Base.DateTimeOriginal) or exif.get(ExifTags.Base.DateTimeDigitized)
+    return str(found or "").strip("\0 ").replace(":", "-", 2)
+
+
+@contextmanager
+def _decoding(source: ImageSource) -> Iterator[None]:
+    try:
+        yield
     except Image.DecompressionBombError:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise UnreadableImage(source, f"more than {limit:,} pixels") from None
@@ -107,6 +150,30 @@ def read_image(source: ImageSource, *, min_side: int | None = None) -> Image.Ima
         raise UnreadableImage(source, "not an image") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise UnreadableImage(source, f"truncated or damaged ({error})") from None
+
+
+def read_frame(crop: Crop) -> Image.Image:
+    """The whole image of a crop, at the size that its corners refer to."""
+    image = read_image(crop.path)
+    if crop.size in (None, image.size):
+        return image
+    (width, height), (w, h) = image.size, crop.size or image.size
+    if abs(width * h / (height * w) - 1) > 0.02:
+        raise UnreadableImage(crop, f"it is {width}×{height}, and its boxes are for {w}×{h}")
+    return image.resize((w, h), Image.Resampling.BICUBIC)
+
+
+def cut(frame: Image.Image, crop: Crop) -> Image.Image:
+    """The crop's part of its frame. Corners are truncated to whole pixels."""
+    if not crop.corners:
+        return frame
+    x1, y1, x2, y2 = map(int, crop.corners)
+    inside = max(x1, 0), max(y1, 0), min(x2, frame.width), min(y2, frame.height)
+    if 2 * (inside[2] - inside[0]) < max(x2 - x1, 1) or 2 * (inside[3] - inside[1]) < max(
+        y2 - y1, 1
+    ):
+        raise UnreadableImage(crop, f"its box lies outside its {frame.width}×{frame.height} pixels")
+    return frame.crop(inside)
 
 
 def _read_bytes(source: str | os.PathLike[str]) -> bytes:
@@ -138,6 +205,11 @@ def thumbnail(source: ImageSource, side: int = 160) -> bytes:
     """A small JPEG for a report."""
     image = read_image(source, min_side=side)
     image.thumbnail((side, side))
+    return jpeg(image, 75)
+
+
+def jpeg(image: Image.Image, quality: int = 92) -> bytes:
+    """An RGB image as a JPEG with no metadata."""
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=75)
+    image.save(buffer, "JPEG", quality=quality, comment=b"")
     return buffer.getvalue()

@@ -33,8 +33,11 @@ class Spread:
         self.total += rows.double().sum(0)
         self.rows, self._distance = torch.cat([self.rows, rows]), None
         if 2 * self.count > rows.shape[1]:
-            products = self.rows.double().T @ self.rows.double()
-            self.products = products if self.products is None else self.products.add_(products)
+            if self.products is None:
+                self.products = self.total.new_zeros(rows.shape[1], rows.shape[1])
+                # Reused every year: new ones would fragment the heap by a gigabyte.
+                self._factor = self.products.float()
+            self.products.addmm_(self.rows.double().T, self.rows.double())
             self.rows = rows[:0].clone()
 
     def distance(self, x: Tensor) -> Tensor:
@@ -45,10 +48,14 @@ class Spread:
 
     def _primal(self, products: Tensor) -> Callable[[Tensor], Tensor]:
         mean = self.total / self.count
-        covariance = torch.addr(products / self.count, mean, mean, alpha=-1).float()
+        covariance = self._factor.copy_(
+            torch.addr(products, mean, mean, beta=1 / self.count, alpha=-1)
+        )
         covariance.diagonal().add_(_shrinkage(covariance.diagonal()))
         scale = covariance.diagonal().rsqrt()
-        factor = torch.linalg.cholesky(covariance.mul_(scale).mul_(scale[:, None]))
+        factor = covariance.copy_(
+            torch.linalg.cholesky(covariance.mul_(scale).mul_(scale[:, None]))
+        )
         # A triangular solve is half the work of a product with the inverse.
         return lambda apart: _squared(torch.linalg.solve_triangular(factor, apart.T, upper=False).T)
 

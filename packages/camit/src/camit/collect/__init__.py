@@ -1,0 +1,1 @@
+"""Brings photos in: from files, from Flickr and from URLs."""

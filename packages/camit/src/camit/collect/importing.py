@@ -1,0 +1,147 @@
+"""``camit import``: finds out what a source is, and adds its photos."""
+
+import json
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._shared.console import progress
+from .._shared.errors import InputError
+from .._shared.state import check_version
+from .._shared.tables import clean_name, loose, parse_year
+from .._shared.vision.images import UnreadableImage, date_taken, find_images
+from ..catalog import open_catalog
+from .annotations import read_annotations
+from .manifests import read_manifest
+from .records import Record, add
+
+# An export's folder lists the files that hold its records.
+EXPORT_FILE, EXPORT_VERSION = ".camit-export.json", 1
+_WARNED, _LISTED = 10, 10_000
+
+
+@dataclass
+class Imported:
+    """What an import did, and the data set's boxes by class and year after it.
+
+    `problems` names the first 10,000 of the `skipped` photos, each with the reason.
+    """
+
+    added: int = 0
+    changed: int = 0
+    same: int = 0
+    skipped: int = 0
+    problems: list[str] = field(default_factory=list)
+    cells: dict[tuple[str | None, int], int] = field(default_factory=dict)
+
+    def skip(self, problem: UnreadableImage) -> None:
+        self.skipped += 1
+        if len(self.problems) < _LISTED:
+            self.problems.append(f"{problem.item}: {problem.reason}")
+
+
+def import_photos(
+    dataset: str | Path,
+    source: str | Path,
+    *,
+    photos: str | Path | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Imported:
+    """Add the photos of a folder, a manifest, CaMiT's or COCO's annotations, or an export.
+
+    Importing twice adds nothing twice, and an import that fails changes nothing.
+
+    Args:
+        photos: Where the source's paths start, if not at its own folder.
+        columns: For a manifest, the column of each field that is not found by its name.
+    """
+    source, result = Path(source), Imported()
+    if str(source) != "-" and not source.exists():
+        raise InputError(f"There is no file or folder {source}.")
+    with open_catalog(Path(dataset), write=True, create=True) as catalog:
+
+        def read(file: Path, base: Path) -> Iterator[Record]:
+            if file.suffix.lower() == ".json":
+                return read_annotations(file, base.resolve())
+            return read_manifest(file, base.resolve(), columns or {}, catalog.folder)
+
+        records: Iterable[Record]
+        if not source.is_dir():
+            records = read(source, Path(photos or source.parent))
+        elif files := _listed_files(source):
+            records = (record for file in files for record in read(file, source))
+        else:
+            records = _from_folders(source.resolve(), result)
+        catalog.begin_stage("import", {})
+        result.added, result.changed, result.same = add(catalog, _present(records, result))
+        if not result.added + result.changed + result.same:
+            first = f" The first is {result.problems[0]}." if result.problems else ""
+            hint = "" if source.is_dir() else " If they are elsewhere, give --photos DIR."
+            raise InputError(f"Found no usable photos through {source}.{first}{hint}")
+        result.cells = catalog.cells()
+        catalog.commit("import")
+    for problem in result.problems[:_WARNED]:
+        warnings.warn(f"Skipped {problem}.", stacklevel=2)
+    _warn_of_spellings(label for label, _ in result.cells if label)
+    return result
+
+
+def _listed_files(folder: Path) -> list[Path]:
+    """The files of an export or of a download from the hub; none for a folder of photos."""
+    if not (index := folder / EXPORT_FILE).exists():
+        patterns = ("*_annotations.json", "*.parquet", "data/*.parquet")
+        return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
+    try:
+        listed = json.loads(index.read_bytes())
+        version, files = int(listed["version"]), [folder / name for name in listed["files"]]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{index} is damaged. Import the files beside it one by one.") from None
+    check_version(index, version, EXPORT_VERSION)
+    return files
+
+
+def _present(records: Iterable[Record], result: Imported) -> Iterator[Record]:
+    with progress("Importing", None) as advance:
+        count = 0
+        for count, record in enumerate(records, 1):
+            if not record.path or os.path.isfile(record.path):  # noqa: PTH113
+                yield record
+            elif record.url:
+                yield record._replace(path=None)
+            else:
+                result.skip(UnreadableImage(record.path, "no such file"))
+            if count % 1000 == 0:
+                advance(1000)
+        advance(count % 1000)
+
+
+def _warn_of_spellings(labels: Iterable[str]) -> None:
+    first: dict[str, str] = {}
+    for label in dict.fromkeys(labels):
+        if first.setdefault(loose(label), label) != label:
+            warnings.warn(
+                f"{first[loose(label)]!r} and {label!r} count as two classes. "
+                "If they are one, spell them alike and import again.",
+                stacklevel=3,
+            )
+
+
+def _from_folders(root: Path, result: Imported) -> Iterator[Record]:
+    """``<class>/<year>/`` gives both. Any other photo is unlabelled, and dated by its EXIF."""
+    for path in find_images(root)[0]:
+        folders = path.relative_to(root).parts[:-1]
+        years = [parse_year(name) if re.fullmatch(r"\d{4}", name) else None for name in folders]
+        try:
+            if re.search("[\ud800-\udfff]", str(path)):
+                raise UnreadableImage(path, "its name is not valid Unicode; rename it")
+            if len(years) > 1 and years[1]:
+                yield Record(str(path), years[1], given=clean_name(folders[0]))
+            elif year := parse_year(taken := date_taken(path)) or next(filter(None, years), None):
+                yield Record(str(path), year, taken=taken or None)
+            else:
+                raise UnreadableImage(path, "no EXIF date, and not in a <class>/<year>/ folder")
+        except UnreadableImage as problem:
+            result.skip(problem)

@@ -1,0 +1,131 @@
+"""Tables with a row for each photo or box, and Parquet files that hold the images themselves."""
+
+import json
+import os
+from base64 import b64decode
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from .._shared.console import say
+from .._shared.errors import InputError, choose
+from .._shared.state import atomic_write
+from .._shared.tables import NumberStyle, Table, clean_name, is_missing, open_table, parse_year
+from .annotations import CREDIT, faces_text, reason_of, vehicles, with_corners
+from .records import Record, stored_path
+
+# Each field, then the other names that people give its column.
+COLUMNS = {
+    "path": ("path", "file", "filename", "filepath", "image_path", "image", "photo"),
+    "url": ("url", "url_z", "image_url", "photo_url", "link"),
+    "year": ("year", "date", "time", "date_taken", "taken"),
+    "label": ("label", "class", "model"),
+    "licence": ("licence", "license"),
+    "taken": ("taken", "date_taken"),
+    "uploaded": ("uploaded", "date_upload"),
+    "bbox": ("bbox", "box"),
+    **{
+        name: (name,)
+        for name in ("group", "split", "owner", "title", "tags", "labelled_by", "width", "height")
+    },
+    **{name: (name,) for name in ("x1", "y1", "x2", "y2", "boxes", "faces")},
+}
+_CORNERS = ("x1", "y1", "x2", "y2")
+_year, _name = lru_cache(4096)(parse_year), lru_cache(4096)(clean_name)
+
+
+def read_manifest(
+    path: Path, base: Path, renamed: Mapping[str, str], dataset: Path
+) -> Iterator[Record]:
+    """Paths start from `base`. `renamed` gives the column of a field that is not found by name."""
+    names = {**COLUMNS, **{choose(COLUMNS, k, "field")[0]: (v,) for k, v in renamed.items()}}
+    expect = [name for spellings in names.values() for name in spellings]
+    with open_table(path, expect=expect) as table:
+        where = {key: i for key in names if (i := table.find(*names[key])) is not None}
+        needed = ["year", "url" if "url" in where else "path", *map(str.lower, renamed)]
+        for key in needed + (list(_CORNERS) if where.keys() & set(_CORNERS) else []):
+            try:
+                table.require(*names[key])
+            except InputError as error:
+                raise InputError(f"{error} Name it with --column {key}=NAME.") from None
+        for note in table.notes:
+            say(note)
+        if not where.keys() & {"label", "boxes"}:
+            say(f"{table.name} has no column 'label', so its photos are imported unlabelled.")
+        read = _row_reader(table, f"{base}{os.sep}")
+        for row in table:
+            cells: dict[str, Any] = {
+                key: cell
+                for key, i in where.items()
+                if (cell := row.cells[i]) and not is_missing(cell)
+            }
+            try:
+                if cells.get("path", "").startswith('{"bytes"'):
+                    cells["path"] = _unpack(json.loads(cells["path"]), dataset)
+                yield from read(cells)
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise table.error(row.line, reason_of(error)) from None
+
+
+def _unpack(image: dict[str, Any], dataset: Path) -> str:
+    """Keep an image that the table holds, as Hugging Face `datasets` stores them, as a file."""
+    if not image["bytes"]:
+        return str(image["path"])
+    data, name = b64decode(image["bytes"]), image.get("path") or ""
+    if not (path := dataset / stored_path(data + name.encode(), name)).exists():
+        with atomic_write(path) as file:
+            file.write(data)
+    return str(path)
+
+
+def _row_reader(table: Table, base: str) -> Callable[[dict[str, str]], Iterator[Record]]:
+    styles = NumberStyle("," if table.separator == ";" else "."), NumberStyle(".")
+
+    def number(cell: str) -> float:
+        # Pixels have no thousands marks, so a point is always the decimal one.
+        if (value := styles["." in cell].parse(cell)) is None or value != value:
+            raise ValueError(f"{cell!r} is not a number of pixels")
+        return value
+
+    def read(cells: dict[str, str]) -> Iterator[Record]:
+        if (path := cells.get("path")) and "://" in path[:12]:
+            cells["url"], path = path, None
+        if not path and "url" not in cells:
+            raise ValueError("the path is empty. Fill it in or remove the row")
+        if (year := _year(cells.get("year", ""))) is None:
+            raise ValueError(f"{cells.get('year', '')!r} is not a year. Write it with four digits")
+        if (split := cells.get("split", "").lower() or None) not in (None, "train", "test"):
+            raise ValueError(f"the split must be train or test, not {split!r}")
+        if path:  # as strings: pathlib would take most of a large import's time
+            path = os.path.expanduser(path.replace("\\", "/"))  # noqa: PTH111
+            path = os.path.normpath(path if os.path.isabs(path) else base + path)  # noqa: PTH117
+        sized = "width" in cells and "height" in cells and cells.keys() & {"x1", "bbox", "boxes"}
+        record = Record(
+            path,
+            year,
+            *map(cells.get, CREDIT),  # type: ignore[arg-type]
+            width=round(number(cells["width"])) if sized else None,
+            height=round(number(cells["height"])) if sized else None,
+            faces=faces_text(json.loads(cells["faces"])) if "faces" in cells else None,
+            given=_name(cells.get("label", "")) or None,
+            given_by=cells.get("labelled_by"),
+            split=split,
+        )
+        if "boxes" in cells:
+            yield from vehicles(record, _box_list(json.loads(cells["boxes"])))
+        elif "bbox" in cells:
+            yield from vehicles(record, [{"bbox": json.loads(cells["bbox"])}])
+        elif not cells.keys().isdisjoint(_CORNERS):
+            yield with_corners(record, [number(cells[key]) for key in _CORNERS])
+        else:
+            yield record
+
+    return read
+
+
+def _box_list(boxes: Any) -> Any:
+    """`datasets` stores a list of records as a record of lists."""
+    if isinstance(boxes, dict):
+        return [dict(zip(boxes, row, strict=True)) for row in zip(*boxes.values(), strict=True)]
+    return boxes

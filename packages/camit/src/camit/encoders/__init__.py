@@ -1,0 +1,1 @@
+"""Trains encoders, once or year by year (appendices C and D)."""

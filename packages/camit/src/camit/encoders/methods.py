@@ -1,0 +1,179 @@
+"""``camit train``: which crops each method trains on, and from which start."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._shared.errors import InputError, choose
+from .._shared.results import ResultTable, percent
+from ..catalog import Box, open_catalog
+from ..features import DEFAULT_ENCODER
+from ..listing import Listing
+from ..training.crops import training_boxes
+from ..training.recipe import Recipe
+from .jobs import Jobs
+from .presets import METHODS, PRESETS, Preset
+from .reservoir import reservoir
+from .series import split_digests, yearly_encoders
+
+if TYPE_CHECKING:
+    from .._shared.report import Report
+
+Records = Iterator[dict[str, Any]]
+
+
+def train_encoder(
+    dataset: str | Path,
+    out: str | Path,
+    *,
+    method: str,
+    encoder: str | None = None,
+    years: Sequence[int] = (),
+    preset: str = "paper",
+    resolution: int | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    precision: str = "auto",
+    device: str = "auto",
+    seed: int = 0,
+) -> Listing:
+    """Write an encoder's folder, or for a yearly method a folder of them. A rerun resumes.
+
+    The arguments are those of ``camit train``.
+    """
+    method, chosen = (
+        choose({m: m for m in METHODS}, method, "method"),
+        choose(PRESETS, preset, "preset"),
+    )
+    with open_catalog(Path(dataset)) as catalog:
+        boxes, tested = training_boxes(catalog), split_digests(catalog)
+    present = sorted({box.year for box in boxes})
+    if not present:
+        raise InputError(f"{dataset} has no crops to train on. See `camit status {dataset}`.")
+    if absent := set(years) - set(present):
+        raise InputError(f"{dataset} has no training crops of {min(absent)}. Give another --year.")
+    changes = {"epochs": epochs, "batch_size": batch_size, "lr": lr}
+    changes_all: dict[str, Any] = {
+        **changes,
+        "precision": precision,
+        "device": device,
+        "seed": seed,
+    }
+    base = {"moco": chosen.moco, "reservoir": chosen.reservoir}.get(method, chosen.lora)
+    # Unlabelled years before the first labelled one belong to the static encoder.
+    first = min((box.year for box in boxes if box.label), default=None)
+    plan = _Plan(
+        Jobs(preset=chosen, resolution=resolution, tested=tested),
+        chosen,
+        base.but(**changes_all),
+        boxes,
+        sorted(set(years)),
+        [year for year in present if year >= (first or 0)],
+        encoder,
+        Path(out).resolve(),
+    )
+    records = list(getattr(plan, method.replace("-", "_"))())
+    config = {"dataset": dataset, "method": method, "preset": preset, **vars(plan.recipe)}
+    return Listing([_table(records)], config, records, draw=partial(draw_curves, records))
+
+
+@dataclass
+class _Plan:
+    """`asked` is what the user gave as years, and `years` runs from the first labelled one."""
+
+    jobs: Jobs
+    preset: Preset
+    recipe: Recipe
+    boxes: list[Box]
+    asked: list[int]
+    years: list[int]
+    start: str | None
+    out: Path
+
+    def moco(self) -> Records:
+        last = self.years[0] if any(box.label for box in self.boxes) else self.years[-1]
+        boxes = [b for b in self.boxes if (b.year in self.asked if self.asked else b.year <= last)]
+        self.recipe.check_size(
+            len(boxes), f"crops of {'those years' if self.asked else f'the years to {last}'}"
+        )
+        fresh = self.out.with_name(f"{self.out.name}.start")
+        start = self.start or self.jobs.new(fresh, self.recipe.seed, self.recipe.device)
+        yield self.jobs.moco(start, boxes, self.out, self.recipe, self.preset.warmup)
+
+    def lora(self) -> Records:
+        boxes = self._labelled(self.asked or self.years[:1])
+        yield self.jobs.lora(self.start or DEFAULT_ENCODER, boxes, self.out, self.recipe)
+
+    def sequential_lora(self) -> Records:
+        start, sets = (
+            self.start or DEFAULT_ENCODER,
+            {y: self._labelled([y]) for y in self.asked or self.years},
+        )
+        for i, (year, boxes) in enumerate(sets.items()):
+            yield self.jobs.lora(start, boxes, self.out / str(year), self.recipe, keep_head=i > 0)
+            start = str(self.out / str(year))
+
+    def reservoir(self) -> Records:
+        if not self.start:
+            raise InputError(
+                "The reservoir starts from a static MoCo encoder. Give it as --encoder."
+            )
+        sizes = {"per_year": self.preset.per_year, "memory": self.preset.memory}
+        for year in self.asked or self.years:
+            if year <= self.years[0]:
+                yield self.jobs.copy(self.start, self.out / str(year), self.recipe)
+                continue
+            boxes = reservoir(self.boxes, year, **sizes, seed=self.recipe.seed)
+            self.recipe.check_size(len(boxes), f"crops in the reservoir of {year}")
+            yield self.jobs.moco(self.start, boxes, self.out / str(year), self.recipe, warmup=0)
+
+    def reservoir_lora(self) -> Records:
+        series, years = yearly_encoders(self.start or ""), self.asked or self.years
+        if absent := [year for year in years if year not in series]:
+            raise InputError(
+                f"--encoder must be the folder that --method reservoir wrote, with the year {absent[0]}."
+            )
+        for year in years:
+            boxes = self._labelled([y for y in self.years if y <= year] or [year], gaps=True)
+            yield self.jobs.lora(series[year], boxes, self.out / str(year), self.recipe)
+
+    def _labelled(self, years: list[int], *, gaps: bool = False) -> list[Box]:
+        boxes = [box for box in self.boxes if box.label and box.year in years]
+        if bare := set(years[-1:] if gaps else years) - {box.year for box in boxes}:
+            raise InputError(
+                f"{min(bare)} has no labelled training crops. Label some, or list the other years "
+                "with --year."
+            )
+        self.recipe.check_size(len(boxes), f"labelled crops for {years[-1]}")
+        return boxes
+
+
+def _table(records: list[dict[str, Any]]) -> ResultTable:
+    rows = [
+        [
+            r["encoder"],
+            f"{r['crops']:,}",
+            *(f"{log['loss'][i]:.3f}" if log["loss"] else "" for i in (0, -1)),
+            f"{r['processes'] * log['seconds'] / 3600:.3f}",
+            percent(log["loading_seconds"] / log["seconds"]) if log["seconds"] else "",
+        ]
+        for r in records
+        for log in [r["log"]]
+    ]
+    columns = ["Encoder", "Crops", "First loss", "Last loss", "Device hours", "Loading, %"]
+    return ResultTable("Training", columns, rows, "Give the folder to any --encoder.")
+
+
+def draw_curves(records: list[dict[str, Any]], report: "Report") -> None:
+    with report.figure("Curves") as figure:
+        for axis, key, name in zip(
+            figure.subplots(1, 2), ("loss", "lr"), ("Loss", "Learning rate"), strict=True
+        ):
+            for record in records:
+                values, label = record["log"][key], Path(record["encoder"]).name
+                axis.plot(range(1, len(values) + 1), values, label=label if key == "loss" else None)
+            axis.set(xlabel="Epoch", ylabel=name)
+        figure.legend(loc="outside right upper", ncols=1 + len(records) // 12)

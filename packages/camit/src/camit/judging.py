@@ -1,0 +1,79 @@
+"""What is kept and what is dropped, from the stages' stored results and the thresholds.
+
+Nothing here runs a model, which is why a threshold can change at no cost. The first stage that
+objects to a photo or box is the one that drops it.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from typing import Any
+
+from .settings import Settings
+
+# Each rule is a condition, the stage that it belongs to and the reason, all in SQL.
+_PHOTO_RULES = (
+    ("fetch <> 'done'", "'download'", "coalesce(fetch_problem, 'not downloaded yet')"),
+    ("twin IS NOT NULL", "'dedupe'", "'a copy of an earlier photo'"),
+    ("failed_at IS NOT NULL", "failed_at", "'unreadable: ' || failure"),
+    ("vehicles = 0", "'detect'", "'nothing detected'"),
+)
+_BOX_RULES = (
+    ("photos.dropped IS NOT NULL", "photos.dropped", "photos.reason"),
+    ("origin = 'replaced'", "'detect'", "'replaced by a later detection'"),
+    ("score < :score", "'detect'", "'low score'"),
+    ("score IS NOT NULL AND min(x2 - x1, y2 - y1) < :min_side", "'detect'", "'too small'"),
+    ("content >= :content", "'content'", "content_kind"),
+    ("occlusion >= :occlusion", "'occlusion'", "'hidden by another vehicle'"),
+    ("rejected", "'review'", "'flagged by most raters'"),
+    ("label IN (SELECT value FROM json_each(:exclude))", "'review'", "'an excluded class'"),
+)
+
+
+def thresholds(settings: Settings) -> dict[str, Any]:
+    """The settings that decide what is dropped."""
+    return {
+        "similarity": settings.dedupe.similarity,
+        "difference": settings.dedupe.difference,
+        "score": settings.detect.score,
+        "min_side": settings.detect.min_side,
+        "content": settings.content.probability,
+        "occlusion": settings.occlusion.ratio,
+        "exclude": json.dumps(settings.exclude),
+    }
+
+
+def judge(
+    database: sqlite3.Connection, settings: Settings, photos: Iterable[int] | None = None
+) -> None:
+    """Bring ``dropped`` and ``reason`` up to date, for some photos and their boxes or for all."""
+    values = {**thresholds(settings), "photos": json.dumps(list(photos or ()))}
+    chosen = "1" if photos is None else "photos.id IN (SELECT value FROM json_each(:photos))"
+    for table, rules, join in (
+        ("photos", _PHOTO_RULES, "WHERE"),
+        ("boxes", _BOX_RULES, "FROM photos WHERE photos.id = photo AND"),
+    ):
+        stage, reason = (
+            f"CASE {' '.join(f'WHEN {rule[0]} THEN {rule[part]}' for rule in rules)} END"
+            for part in (1, 2)
+        )
+        database.execute(
+            f"UPDATE {table} SET dropped = {stage}, reason = {reason} {join} {chosen} "
+            f"AND ({table}.dropped, {table}.reason) IS NOT ({stage}, {reason})",
+            values,
+        )
+
+
+def apply_thresholds(database: sqlite3.Connection, settings: Settings) -> None:
+    """Judge everything afresh. A photo is a copy if it matches an earlier one that is kept."""
+    twins: dict[int, int] = {}
+    for photo, earlier in database.execute(
+        "SELECT photo, earlier FROM pairs WHERE similarity >= :similarity "
+        "AND difference <= :difference ORDER BY photo, earlier",
+        thresholds(settings),
+    ):
+        if earlier not in twins:
+            twins.setdefault(photo, earlier)
+    database.execute("UPDATE photos SET twin = NULL WHERE twin IS NOT NULL")
+    database.executemany("UPDATE photos SET twin = ?2 WHERE id = ?1", twins.items())
+    judge(database, settings)

@@ -1,0 +1,62 @@
+"""Finds class names in free text: captions, and what a vision-language model answers."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+_SHORT_FORMS = {"vw": ["volkswagen"], "chevy": ["chevrolet"], "mercedes": ["mercedes", "benz"]}
+_LONGEST = 8  # words in a name
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words without accents; a word that is doubled counts once."""
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
+    found = [w for word in re.findall(r"[^\W_]+", plain) for w in _SHORT_FORMS.get(word, [word])]
+    return [word for i, word in enumerate(found) if found[i - 1 : i] != [word]]
+
+
+class Names:
+    """Names are compared on their letters and digits alone.
+
+    >>> names = Names(["honda crv", "porsche cayman", "audi a4"])
+    >>> names.match("2016 Honda CR-V EX"), names.match("Porshe 718 Cayman"), names.match("Audi A5")
+    ('honda crv', 'porsche cayman', None)
+    """
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._words = {name: parts for name in classes if (parts := words(name))}
+        self._keys = {"".join(parts): name for name, parts in self._words.items()}
+        for name, parts in self._words.items():
+            if len(parts) > 1 and parts[1].startswith(parts[0]):  # "mazda mazda3" is "Mazda 3"
+                self._keys.setdefault("".join(parts[1:]), name)
+        self._brands = sorted({parts[0] for parts in self._words.values()})
+        self._starts = {key[:end] for key in self._keys for end in range(1, len(key) + 1)}
+
+    def find(self, text: str) -> set[str]:
+        """Every class that the text spells out."""
+        return set(self._spelled(words(text)))
+
+    def match(self, text: str) -> str | None:
+        """The one class that an answer means. Only the brand may be misspelt: A4 is not A5."""
+        said = words(text)
+        mended = [(get_close_matches(word, self._brands, 1, 0.8) or [word])[0] for word in said[:2]]
+        for parts in (said, mended + said[2:]):
+            if found := set(self._spelled(parts)):
+                return found.pop() if len(found) == 1 else None
+        scattered = [n for n, own in self._words.items() if set(own) <= {*said, *mended}]
+        return scattered[0] if len(scattered) == 1 else None
+
+    def _spelled(self, parts: list[str]) -> Iterator[str]:
+        """From each word on, the longest name."""
+        start = 0
+        while start < len(parts):
+            key, best, after = "", None, start + 1
+            for end, word in enumerate(parts[start : start + _LONGEST], start + 1):
+                if (key := key + word) not in self._starts:
+                    break
+                if key in self._keys:
+                    best, after = self._keys[key], end
+            if best:
+                yield best
+            start = after

@@ -1,0 +1,1 @@
+"""The one training loop, which encoders, students and generators share."""
