@@ -11,8 +11,8 @@ import torch
 from tiny_models import COLOURS, draw, save_dino, write_photos
 
 import costa
+from costa._shared.tables import read_names
 from costa.methods.plus import CostaPlus
-from costa.sorting.files import read_names
 
 
 def read(path="labels.csv"):

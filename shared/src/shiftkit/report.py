@@ -43,11 +43,12 @@ _STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Picture:
-    """A JPEG with a caption and a smaller second line."""
+    """A JPEG with a caption and a smaller second line. A wide one takes the page's width."""
 
     jpeg: bytes
     caption: str
     detail: str = ""
+    wide: bool = False
 
 
 class Report:

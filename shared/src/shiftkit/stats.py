@@ -94,3 +94,17 @@ def fleiss_kappa(votes: ArrayLike) -> float:
     observed = np.mean(((counts**2).sum(1) - raters) / (raters * (raters - 1)))
     expected = np.sum((counts.sum(0) / counts.sum()) ** 2)
     return float((observed - expected) / (1 - expected)) if expected < 1 else math.nan
+
+
+def wilson_interval(hits: int, trials: int) -> tuple[float, float, float]:
+    """A share and the ends of its 95% Wilson interval, which holds near 0 and 1 too.
+
+    >>> [round(value, 3) for value in wilson_interval(10, 10)]
+    [1.0, 0.722, 1.0]
+    """
+    from scipy.stats import binomtest
+
+    if not trials:
+        return math.nan, math.nan, math.nan
+    low, high = binomtest(hits, trials).proportion_ci(method="wilson")
+    return hits / trials, float(low), float(high)

@@ -20,6 +20,10 @@ _APPLICATION_ID = 0x43614D54  # "CaMT"
 # File i takes the schema from version i to i + 1. Add to the list; never edit a released file.
 _MIGRATIONS = ("schema.sql",)
 _PAGE = 4096
+_BOXES = (
+    'SELECT boxes.id, path, x1, y1, x2, y2, width, height, label, year, "group", split, photo, '
+    "faces, score, proposed FROM boxes JOIN photos ON photos.id = photo WHERE"
+)
 
 
 class Box(NamedTuple):
@@ -33,6 +37,8 @@ class Box(NamedTuple):
     split: str | None
     photo: int = 0
     faces: tuple[Corners, ...] = ()  # to be blurred
+    score: float | None = None
+    proposed: str | None = None  # by the first teacher
 
 
 class Catalog:
@@ -69,18 +75,32 @@ class Catalog:
 
     def any_boxes(self, where: str, *values: object) -> Iterator[Box]:
         """Like `boxes`, with the dropped ones."""
-        rows = self.pages(
-            'SELECT boxes.id, path, x1, y1, x2, y2, width, height, label, year, "group", split, '
-            "photo, faces FROM boxes JOIN photos ON photos.id = photo "
-            f"WHERE boxes.id > ? AND ({where}) ORDER BY boxes.id",
-            *values,
+        return map(
+            self._box, self.pages(f"{_BOXES} boxes.id > ? AND ({where}) ORDER BY boxes.id", *values)
         )
-        for key, path, x1, y1, x2, y2, w, h, label, year, group, split, photo, faces in rows:
-            corners = None if x1 is None else (x1, y1, x2, y2)
-            crop = Crop(self.folder / path, corners, (w, h) if w else None)
-            # The last three parts of the path, so that a split is the same on another machine.
-            group = group or "/".join(path.split("/")[-3:])
-            yield Box(key, crop, label or "", year, group, split, photo, self.to_blur(faces))
+
+    def box(self, key: int) -> Box | None:
+        """One box, kept or not."""
+        row = self.execute(f"{_BOXES} boxes.id = ?", [key]).fetchone()
+        return row and self._box(row)
+
+    def by_photo(self, where: str, *, beside: str | None = None) -> Iterator[list[Box]]:
+        """For each photo that has any, the boxes that meet `where`; or those that meet `beside`."""
+        has = f"EXISTS (SELECT 1 FROM boxes WHERE boxes.photo = photos.id AND ({where}))"
+        for (photo,) in self.pages(f"SELECT id FROM photos WHERE id > ? AND {has} ORDER BY id"):
+            rows = self.execute(
+                f"{_BOXES} photos.id = ? AND ({beside or where}) ORDER BY boxes.id", [photo]
+            )
+            if boxes := list(map(self._box, rows)):
+                yield boxes
+
+    def _box(self, row: tuple[Any, ...]) -> Box:
+        key, path, x1, y1, x2, y2, w, h, label, year, group, split, photo, faces, *rest = row
+        corners = None if x1 is None else (x1, y1, x2, y2)
+        crop = Crop(self.folder / path, corners, (w, h) if w else None)
+        # The last three parts of the path, so that a split is the same on another machine.
+        group = group or "/".join(path.split("/")[-3:])
+        return Box(key, crop, label or "", year, group, split, photo, self.to_blur(faces), *rest)
 
     def labelled(self) -> list[Box]:
         """Every kept box that has a label, in an order that does not depend on the import's."""
@@ -119,16 +139,15 @@ class Catalog:
         return json.loads(self.one("SELECT settings FROM stages WHERE name = ?", stage) or "null")
 
     def begin_stage(self, stage: str, settings: Mapping[str, Any]) -> None:
-        """Record a stage's settings, and start its clock."""
+        """Record a stage's settings."""
         self.execute(
             "INSERT INTO stages (name, settings) VALUES (?, ?) "
             "ON CONFLICT DO UPDATE SET settings = excluded.settings",
             (stage, json.dumps(settings)),
         )
-        self._clock = time.monotonic()
 
     def commit(self, stage: str) -> None:
-        """Make the work so far final, and add its time to the stage's."""
+        """Make the work so far final, and add the time since the last commit to the stage's."""
         began, self._clock = self._clock, time.monotonic()
         spent = self._clock - began
         self.execute("UPDATE stages SET seconds = seconds + ? WHERE name = ?", (spent, stage))

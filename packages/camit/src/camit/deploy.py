@@ -12,10 +12,11 @@ from ._shared.errors import InputError
 from ._shared.results import ResultTable, percent
 from ._shared.state import atomic_write
 from ._shared.tables import csv_line
-from ._shared.vision.images import UnreadableImage, find_images
+from ._shared.vision.images import Crop, UnreadableImage, find_images, read_image
 from .features import read_embeddings
 from .listing import Listing
 from .model import Model, Prediction
+from .settings import Detect
 
 
 def learn(model: Model, source: Path, path: Path) -> Listing:
@@ -40,24 +41,65 @@ def learn(model: Model, source: Path, path: Path) -> Listing:
     return Listing([table], {**config, "seed": model.classifier.seed}, results)
 
 
-def label_photos(model: Model, photos: Path, out: Path) -> Listing:
-    """Write a row for each photo of a folder, or each ``embedding`` of an ``.npz``."""
+def _vehicles(paths: list[Path], settings: Detect, device: str) -> list[Crop]:
+    from .filter.detectors import Detector
+
+    detector, crops, empty = Detector(settings, device), [], []
+    with progress("Detecting", len(paths)) as advance:
+        for path in paths:
+            try:
+                (found,) = detector([read_image(path)])
+            except UnreadableImage as error:
+                warnings.warn(f"{error} Skipped.", stacklevel=2)
+            else:
+                own = [
+                    d
+                    for d in found
+                    if d.score >= settings.score
+                    and min(d.x2 - d.x1, d.y2 - d.y1) >= settings.min_side
+                ]
+                crops += [Crop(path, (d.x1, d.y1, d.x2, d.y2)) for d in own]
+                empty += [] if own else [path]
+            advance(1)
+    if empty:
+        problem = f"No vehicle of {settings.min_side} pixels or more is in {len(empty):,} photo(s), such as {empty[0]}."
+        if not crops:
+            raise InputError(f"{problem} Leave --detect out.")
+        warnings.warn(problem, stacklevel=2)
+    return crops
+
+
+def label_photos(model: Model, photos: Path, out: Path, detect: Detect | None = None) -> Listing:
+    """Write a row for each photo of a folder, or each ``embedding`` of an ``.npz``.
+
+    With `detect`, a row for each vehicle, with its corners.
+    """
     items: list[Any]
     answers: Iterable[Prediction | UnreadableImage]
     if photos.suffix.lower() == ".npz":
+        if detect:
+            raise InputError(
+                f"{photos} holds embeddings, so there is nothing to detect. Name photos."
+            )
         answers = model.predict_embeddings(vectors := read_embeddings(photos)["embedding"])
         items = list(range(len(vectors)))
     else:
         items = [photos] if photos.is_file() else find_images(photos)[0]
+        items = _vehicles(items, detect, model.embedder.device) if detect else items
         answers = model.predict(items)
     counts: Counter[str] = Counter()
     with atomic_write(out) as file, progress("Labelling", len(items)) as advance:
-        file.write(csv_line(["item", *Prediction._fields]).encode())
+        file.write(
+            csv_line(
+                ["item", *Prediction._fields, *(("x1", "y1", "x2", "y2") if detect else ())]
+            ).encode()
+        )
         for item, answer in zip(items, answers, strict=True):
             if isinstance(answer, UnreadableImage):
                 warnings.warn(f"{answer} Skipped.", stacklevel=2)
             else:
-                file.write(csv_line([str(item), *answer]).encode(errors="surrogateescape"))
+                row = [str(item.path), *answer, *item.corners] if detect else [str(item), *answer]
+                file.write(csv_line(row).encode(errors="surrogateescape"))
                 counts[answer.label] += 1
             advance(1)
         if not counts:

@@ -21,6 +21,12 @@ SHOWN_TIMES = 1e4
 MAX_STRIPS = 40
 
 
+def unit(x: np.ndarray) -> np.ndarray:
+    """Rows of length 1, in float64."""
+    x = np.asarray(x, float)
+    return x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)
+
+
 def kid(x: np.ndarray, y: np.ndarray) -> float:
     """The unbiased squared distance between two samples under k(a, b) = (a·b/D + 1)³."""
     x, y = np.asarray(x, float), np.asarray(y, float)
@@ -96,18 +102,18 @@ def measure_drift(
         raise InputError(f"{source} has only the year {years[0]}. Drift needs two or more.")
     with progress("Classes", len(labels)) as advance:
         for label in labels:
-            results.append(_class_drift(features, label, years))
+            results.append(class_drift(features, label, years))
             advance(1)
     results.sort(key=lambda result: -np.nan_to_num(result["dynamics"], nan=-np.inf))
     used = {"encoder": encoder, "resolution": resolution} if features.boxes else {}
     return Drift({"source": source, **used, "skipped": features.skipped}, features, results)
 
 
-def _class_drift(features: Features, label: str, years: list[int]) -> dict[str, Any]:
+def class_drift(features: Features, label: str, years: list[int]) -> dict[str, Any]:
+    """One class's KID between each two years, their mean, and its most typical rows."""
     own = np.flatnonzero(features.label == label)
     rows = [own[features.year[own] == year] for year in years]
-    cells = [features.embedding[cell].astype(float) for cell in rows]
-    cells = [x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12) for x in cells]
+    cells = [unit(features.embedding[cell]) for cell in rows]
     # The authors' code includes the diagonal, where a sample meets itself and KID is negative.
     matrix = np.full((len(years), len(years)), np.nan)
     for i, j in combinations(range(len(years)), 2):

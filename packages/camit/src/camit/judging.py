@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any
 
+from .linking import leaders
 from .settings import Settings
 
 # Each rule is a condition, the stage that it belongs to and the reason, all in SQL.
@@ -25,7 +26,7 @@ _BOX_RULES = (
     ("score IS NOT NULL AND min(x2 - x1, y2 - y1) < :min_side", "'detect'", "'too small'"),
     ("content >= :content", "'content'", "content_kind"),
     ("occlusion >= :occlusion", "'occlusion'", "'hidden by another vehicle'"),
-    ("rejected", "'review'", "'flagged by most raters'"),
+    ("rejected = label", "'review'", "'flagged by most raters'"),
     ("label IN (SELECT value FROM json_each(:exclude))", "'review'", "'an excluded class'"),
 )
 
@@ -65,15 +66,19 @@ def judge(
 
 
 def apply_thresholds(database: sqlite3.Connection, settings: Settings) -> None:
-    """Judge everything afresh. A photo is a copy if it matches an earlier one that is kept."""
-    twins: dict[int, int] = {}
-    for photo, earlier in database.execute(
+    """Judge everything afresh. Of each set of copies, the one that was imported first is kept."""
+    pairs = database.execute(
         "SELECT photo, earlier FROM pairs WHERE similarity >= :similarity "
         "AND difference <= :difference ORDER BY photo, earlier",
         thresholds(settings),
-    ):
-        if earlier not in twins:
-            twins.setdefault(photo, earlier)
+    )
+    twins: dict[int, int] = {}
+    if settings.dedupe.difference < 1:
+        twins = leaders(pairs)
+    else:  # likeness alone does not pass along a chain, so only a kept photo drops another
+        for photo, earlier in pairs:
+            if earlier not in twins:
+                twins.setdefault(photo, earlier)
     database.execute("UPDATE photos SET twin = NULL WHERE twin IS NOT NULL")
     database.executemany("UPDATE photos SET twin = ?2 WHERE id = ?1", twins.items())
     judge(database, settings)

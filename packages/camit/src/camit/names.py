@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from hashlib import sha256
 
 _SHORT_FORMS = {"vw": ["volkswagen"], "chevy": ["chevrolet"], "mercedes": ["mercedes", "benz"]}
 _LONGEST = 8  # words in a name
@@ -60,3 +61,18 @@ class Names:
             if best:
                 yield best
             start = after
+
+
+def file_name(label: str) -> str:
+    """A name that any file system takes. It is a label's own if that is safe.
+
+    >>> file_name("citroën c3"), file_name("../a/b")
+    ('citroën c3', '_._a_b-7be01f')
+    """
+    safe = re.sub(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$', "_", label[:60])
+    reserved = re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d|", safe)
+    return (
+        safe
+        if safe == label and not reserved
+        else f"{safe}-{sha256(label.encode()).hexdigest()[:6]}"
+    )

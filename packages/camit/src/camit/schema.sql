@@ -40,11 +40,11 @@ CREATE TABLE boxes (
     occlusion REAL,             -- the containment ratio
     given TEXT,                 -- an imported label, and its source
     given_by TEXT,
+    proposed TEXT,              -- the first teacher's label, if its class and cell are large enough
     agreed TEXT,                -- the consensus, and the models that gave it
     agreed_by TEXT,
-    disagreement TEXT,          -- why there is no consensus
     corrected TEXT,             -- the raters' label
-    rejected INTEGER,           -- most raters flagged it, and gave no label
+    rejected TEXT,              -- the label that most raters flagged, if they gave no other
     raters TEXT,
     label TEXT AS (coalesce(corrected, given, agreed)),
     labelled_by TEXT AS (CASE
@@ -110,6 +110,7 @@ CREATE TABLE verdicts (
     shown TEXT NOT NULL,        -- the label that was judged
     correct INTEGER NOT NULL,
     correction TEXT,
+    queue TEXT,                 -- cell, audit or doubt, once the rater has finished its page
     PRIMARY KEY (box, rater)
 ) WITHOUT ROWID;
 CREATE INDEX verdicts_by_rater ON verdicts (rater);

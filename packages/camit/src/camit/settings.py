@@ -16,7 +16,7 @@ from ._shared.tables import clean_name, loose, read_text
 FILE = "camit.toml"
 VERSION = 1
 # Results below these are not stored, so no threshold can be lower.
-LEAST_SIMILARITY, LEAST_SCORE, LEAST_FACE_SCORE = 0.7, 0.25, 0.2
+LEAST_SIMILARITY, LEAST_SCORE, LEAST_FACE_SCORE = 0.5, 0.25, 0.2
 STAGES = ("dedupe", "detect", "content", "faces", "occlusion")
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -54,7 +54,7 @@ class Collect(Section):
 
 class Dedupe(Section):
     model: str = "facebook/dinov2-small"
-    similarity: Annotated[float, Field(ge=LEAST_SIMILARITY, le=1)] = 0.8
+    similarity: Annotated[float, Field(ge=LEAST_SIMILARITY, le=1)] = 0.5
     """A copy has at least this cosine to an earlier photo,"""
     difference: Share = 0.03
     """and its pixels differ by at most this. 1 turns the pixel check off."""

@@ -1,6 +1,6 @@
 """The one reader of users' tables, and a writer whose text stays text in a spreadsheet."""
 
-from .reader import clean_name, open_table, read_lines, read_text
+from .reader import clean_name, open_table, read_lines, read_names, read_text
 from .table import Row, Table, loose
 from .values import NumberStyle, is_missing, parse_year
 from .writer import csv_line
@@ -16,5 +16,6 @@ __all__ = [
     "open_table",
     "parse_year",
     "read_lines",
+    "read_names",
     "read_text",
 ]

@@ -1,7 +1,9 @@
 """Opens a table in whatever format it turns out to be."""
 
+import re
 import unicodedata
-from collections.abc import Collection, Iterator
+import warnings
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -49,6 +51,31 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(text_lines(str(path), open_bytes(path, stack)), 1):
             if text := line.strip():
                 yield number, text
+
+
+def read_names(path: Path, key: Callable[[str], str] = str.casefold) -> list[str]:
+    """One class a line. Blank lines, ``#`` comments and what a spreadsheet adds are passed over.
+
+    Names with the same `key` are one class, and ``unknown`` is none.
+    """
+    names: dict[str, str] = {}
+    for number, line in read_lines(path):
+        name = line.rstrip(",;\t ")
+        if quoted := re.fullmatch(r'"(.*)"', name):
+            name = quoted[1].replace('""', '"')
+        name = clean_name(name)
+        if not name or re.match(r"#( |$)", name):
+            continue
+        if key(name) == "unknown":
+            raise InputError(
+                f"{path}, line {number}: {name!r} is the label of the rest, not a class. Remove it."
+            )
+        if key(name) in names:
+            warnings.warn(f"{path}, line {number}: {name!r} is repeated. Used once.", stacklevel=2)
+        names.setdefault(key(name), name)
+    if not names or (len(names) == 1 and re.search("[,;]", line)):
+        raise InputError(f"{path} must list the classes, one name a line.")
+    return list(names.values())
 
 
 def read_text(path: Path) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .base import CHUNK
-from .kernel_ridge import RIDGE, KernelRidge
+from .kernel_ridge import KernelRidge
 
 _EPOCH = 2000  # years are counted from here, to keep their digits in float32
 _TENSORS = (
@@ -67,7 +67,7 @@ class DatedKernelRidge(KernelRidge):
         phi = self._whiten(columns)
         spread = torch.linalg.solve_triangular(self._system, phi.T, upper=False)
         # The Gaussian process's variance: what the anchors cannot express, and what few rows fix.
-        variance = (1 - phi.square().sum(1) + RIDGE * spread.square().sum(0)).cpu().numpy()
+        variance = (1 - phi.square().sum(1) + self.ridge * spread.square().sum(0)).cpu().numpy()
         count, total, first, last = np.transpose(self.years_)
         best, mean = scores.argmax(1), total / count
         year = mean[best] + dated.sum(1) - scores @ (mean - _EPOCH)

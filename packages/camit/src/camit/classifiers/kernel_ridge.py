@@ -14,7 +14,6 @@ from torch.nn.functional import normalize, one_hot, pad
 from .base import CHUNK, Classifier
 
 SHARPNESS = 2.0
-RIDGE = 0.01
 JITTER = 1e-4
 
 
@@ -28,6 +27,7 @@ class KernelRidge(Classifier):
     """The default of ``camit fit``. Anchors are a random sample, shared evenly among classes."""
 
     budget: int = 4096
+    ridge: float = 0.01
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -84,7 +84,7 @@ class KernelRidge(Classifier):
 
     def _solve(self) -> None:
         system = self.gram_.double()
-        system.diagonal().add_(RIDGE)
+        system.diagonal().add_(self.ridge)
         factor = torch.linalg.cholesky(system)
         weights = torch.cholesky_solve(self.sums_.double(), factor).float()
         weights = torch.linalg.solve_triangular(self.factor_.T, weights, upper=True)

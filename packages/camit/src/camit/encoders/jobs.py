@@ -174,7 +174,7 @@ class Jobs:
                     **identity,
                     **settings,
                     "start_name": start,
-                    "crops": len(boxes),
+                    "samples": len(boxes),
                     "processes": accelerator.num_processes,
                     "tested": {y: self.tested.get(y) for y in sorted({str(b.year) for b in boxes})}
                     | (training_record(base.folder).get("tested") or {}),
@@ -184,7 +184,7 @@ class Jobs:
                     _save(encoder, base, out, record, heads)
                     checkpoint.unlink(missing_ok=True)
         accelerator.wait_for_everyone()
-        return {"encoder": str(out), **training_record(out)}
+        return {"folder": str(out), **training_record(out)}
 
 
 def _finished(out: Path, wanted: Mapping[str, Any]) -> bool:

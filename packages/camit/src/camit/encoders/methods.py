@@ -4,22 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._shared.errors import InputError, choose
-from .._shared.results import ResultTable, percent
 from ..catalog import Box, open_catalog
 from ..features import DEFAULT_ENCODER
 from ..listing import Listing
 from ..training.crops import training_boxes
+from ..training.curves import draw_curves, training_table
 from ..training.recipe import Recipe
 from .jobs import Jobs
 from .presets import METHODS, PRESETS, Preset
 from .reservoir import reservoir
 from .series import split_digests, yearly_encoders
-
-if TYPE_CHECKING:
-    from .._shared.report import Report
 
 Records = Iterator[dict[str, Any]]
 
@@ -77,7 +74,12 @@ def train_encoder(
     )
     records = list(getattr(plan, method.replace("-", "_"))())
     config = {"dataset": dataset, "method": method, "preset": preset, **vars(plan.recipe)}
-    return Listing([_table(records)], config, records, draw=partial(draw_curves, records))
+    return Listing(
+        [training_table(records, "Give the folder to any --encoder.")],
+        config,
+        records,
+        draw=partial(draw_curves, records),
+    )
 
 
 @dataclass
@@ -149,31 +151,3 @@ class _Plan:
             )
         self.recipe.check_size(len(boxes), f"labelled crops for {years[-1]}")
         return boxes
-
-
-def _table(records: list[dict[str, Any]]) -> ResultTable:
-    rows = [
-        [
-            r["encoder"],
-            f"{r['crops']:,}",
-            *(f"{log['loss'][i]:.3f}" if log["loss"] else "" for i in (0, -1)),
-            f"{r['processes'] * log['seconds'] / 3600:.3f}",
-            percent(log["loading_seconds"] / log["seconds"]) if log["seconds"] else "",
-        ]
-        for r in records
-        for log in [r["log"]]
-    ]
-    columns = ["Encoder", "Crops", "First loss", "Last loss", "Device hours", "Loading, %"]
-    return ResultTable("Training", columns, rows, "Give the folder to any --encoder.")
-
-
-def draw_curves(records: list[dict[str, Any]], report: "Report") -> None:
-    with report.figure("Curves") as figure:
-        for axis, key, name in zip(
-            figure.subplots(1, 2), ("loss", "lr"), ("Loss", "Learning rate"), strict=True
-        ):
-            for record in records:
-                values, label = record["log"][key], Path(record["encoder"]).name
-                axis.plot(range(1, len(values) + 1), values, label=label if key == "loss" else None)
-            axis.set(xlabel="Epoch", ylabel=name)
-        figure.legend(loc="outside right upper", ncols=1 + len(records) // 12)

@@ -43,7 +43,7 @@ class Crops:
     def __init__(self, boxes: Sequence[Box], side: int) -> None:
         self.boxes, self.side = boxes, side
         self._kept: dict[int, Image.Image] = {}
-        self._bad: set[int] = set()
+        self.bad: set[int] = set()
         self._room = _CACHE_BYTES
 
     def get(self, index: int) -> tuple[Image.Image, Box]:
@@ -51,10 +51,10 @@ class Crops:
         for step in range(min(len(self.boxes), 1000)):
             i = (index + step) % len(self.boxes)
             try:
-                if i not in self._bad:
+                if i not in self.bad:
                     return self._kept.get(i) or self._decode(i), self.boxes[i]
             except UnreadableImage as error:
-                self._bad.add(i)
+                self.bad.add(i)
                 warnings.warn(f"{error} Skipped.", stacklevel=2)
         raise InputError("The photos cannot be read. If they were moved, move them back.")
 

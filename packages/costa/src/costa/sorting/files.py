@@ -1,37 +1,11 @@
 """The text files that ``costa classify`` reads: a class list, and a corrected ``labels.csv``."""
 
 import math
-import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._shared.errors import InputError
-from .._shared.tables import NumberStyle, clean_name, open_table, read_lines
+from .._shared.tables import NumberStyle, open_table, read_lines
 from .._shared.vision.images import find_images
-from .knowledge import UNKNOWN_NAME, name_key
-
-
-def read_names(path: Path) -> list[str]:
-    """One name a line. Blank lines, ``#`` comments and what a spreadsheet adds are passed over."""
-    names: dict[str, str] = {}
-    for number, line in read_lines(path):
-        name = line.rstrip(",;\t ")
-        if quoted := re.fullmatch(r'"(.*)"', name):
-            name = quoted[1].replace('""', '"')
-        name = clean_name(name)
-        if not name or re.match(r"#( |$)", name):
-            continue
-        if name_key(name) == UNKNOWN_NAME:
-            raise InputError(
-                f"{path}, line {number}: {name!r} is the label of the rest, not a class. Remove it."
-            )
-        if name_key(name) in names:
-            warnings.warn(f"{path}, line {number}: {name!r} is repeated. Used once.", stacklevel=2)
-        names.setdefault(name_key(name), name)
-    if not names or (len(names) == 1 and re.search("[,;]", line)):
-        raise InputError(f"{path} must list the classes, one name a line.")
-    return list(names.values())
 
 
 def read_corrections(path: Path) -> tuple[dict[str, tuple[str, float]], bool]:

@@ -12,17 +12,17 @@ from typing import IO
 from .._shared.console import progress, say
 from .._shared.errors import InputError
 from .._shared.state import atomic_write, locked, uninterrupted
-from .._shared.tables import csv_line
+from .._shared.tables import csv_line, read_names
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage, find_images
 from ..encoders import default_encoder
 from ..image_sets import StoredSet
 from ..prompts import DEFAULT_TEMPLATES, read_descriptions
 from .classifier import Classifier, Label
-from .files import paths_on_stdin, read_corrections, read_names
+from .files import paths_on_stdin, read_corrections
 from .folders import arrange
 from .inputs import Item, stored_items
-from .knowledge import UNKNOWN_NAME
+from .knowledge import UNKNOWN_NAME, name_key
 from .summary import Summary
 
 SAVE_SECONDS = 30.0
@@ -101,7 +101,7 @@ class Job:
         return paths, passed_over
 
     def _classifier(self, source: Source) -> Classifier:
-        names = read_names(self.classes) if self.classes else []
+        names = read_names(self.classes, name_key) if self.classes else []
         resumed = self.state is not None and self.state.exists()
         needs_encoder = names or self.reject or (self.examples and self.examples.is_dir())
         if isinstance(source, StoredSet) and needs_encoder and not (self.encoder or resumed):

@@ -1,15 +1,13 @@
-"""The ``camit`` command."""
+"""The commands that measure, fit and use classifiers."""
 
-import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from . import splitting
-from ._shared import cli
-from ._shared.cli import (
+from .. import splitting
+from .._shared import cli
+from .._shared.cli import (
     DemoFolderOption,
     DeviceOption,
     EncoderOption,
@@ -20,22 +18,13 @@ from ._shared.cli import (
     ResolutionOption,
     SeedOption,
 )
-from ._shared.console import say
-from ._shared.results import ResultTable
-from ._shared.state import locked
-from .catalog import FILE
-from .features import DEFAULT_ENCODER
-from .importing import import_photos
-from .listing import Listing
+from .._shared.console import say
+from .._shared.state import locked
+from ..catalog import FILE
+from ..collect.importing import import_photos
+from ..features import DEFAULT_ENCODER
+from ..settings import Detect
 
-app = cli.new_app(
-    """Build time-aware car-model data sets, and measure how classifiers age across years.
-
-    Example: camit demo
-    """
-)
-
-Dataset = Annotated[Path, typer.Argument(help="The data set's folder.")]
 Source = Annotated[Path, typer.Argument(help="A data set's folder, or a features .npz.")]
 ModelFile = Annotated[Path, typer.Argument(help="A file that camit fit wrote.")]
 ModelEncoder = Annotated[
@@ -43,64 +32,6 @@ ModelEncoder = Annotated[
 ]
 
 
-@app.command("import")
-def import_(
-    dataset: Dataset,
-    source: Annotated[
-        Path,
-        typer.Argument(help="A table of path, year, label and group; or <class>/<year>/ folders."),
-    ],
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
-    """Add photos to a data set, making it if need be. The photos stay where they are.
-
-    Example: camit import ds cars/manifest.csv
-    """
-    cli.check_outputs(json, report, inputs=[source, dataset / FILE])
-    done = import_photos(dataset, source)
-    note = (
-        f"{done.added:,} added, {done.changed:,} changed, {done.same:,} there already, "
-        f"{len(done.missing):,} not found."
-    )
-    table = _by_class_and_year("Photos", {k: str(n) for k, n in done.cells.items()}, note)
-    results = [
-        {"label": label, "year": year, "boxes": n} for (label, year), n in done.cells.items()
-    ]
-    config = {"dataset": dataset, "source": source, "missing": done.missing}
-    cli.publish(Listing(table, config, results), Format.text, json, report)
-
-
-@app.command()
-def split(
-    dataset: Dataset,
-    test_per_cell: Annotated[
-        int, typer.Option(min=1, help="Test boxes for each class and year, and at most half.")
-    ] = splitting.TEST_PER_CELL,
-    seed: SeedOption = 0,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
-    """Set test photos aside for each class and year, keeping each group on one side.
-
-    Example: camit split ds --test-per-cell 16
-    """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
-    cells = splitting.split(dataset, test_per_cell=test_per_cell, seed=seed)
-    note = (
-        f"{sum(cell.train for cell in cells):,} for training and "
-        f"{sum(cell.test for cell in cells):,} for testing. "
-        f"{sum(cell.test == 0 for cell in cells)} cell(s) are too thin to test."
-    )
-    texts = {(cell.label, cell.year): f"{cell.train}/{cell.test}" for cell in cells}
-    table = _by_class_and_year("Training/test photos", texts, note)
-    config = {"dataset": dataset, "test_per_cell": test_per_cell, "seed": seed}
-    cli.publish(
-        Listing(table, config, [cell._asdict() for cell in cells]), Format.text, json, report
-    )
-
-
-@app.command()
 def evaluate(
     source: Source,
     classifier: Annotated[
@@ -111,7 +42,10 @@ def evaluate(
     ] = None,
     encoder: Annotated[
         list[str] | None,
-        typer.Option(help=f"A hub name or a folder. Repeat for more. [default: {DEFAULT_ENCODER}]"),
+        typer.Option(
+            help=f"A hub name, a folder, or a folder of yearly encoders. Repeat for more. "
+            f" [default: {DEFAULT_ENCODER}]"
+        ),
     ] = None,
     resolution: ResolutionOption = None,
     device: DeviceOption = "auto",
@@ -125,7 +59,7 @@ def evaluate(
     Example: camit evaluate ds --classifier ncm --classifier ncm-ti --report ageing.html
     """
     cli.check_outputs(json, report, inputs=[source, source / FILE])
-    from . import evaluation
+    from .. import evaluation
 
     comparison = evaluation.evaluate(
         source,
@@ -138,7 +72,6 @@ def evaluate(
     cli.publish(comparison, form, json, report)
 
 
-@app.command()
 def drift(
     source: Source,
     encoder: EncoderOption = DEFAULT_ENCODER,
@@ -153,13 +86,12 @@ def drift(
     Example: camit drift ds --report drift.html
     """
     cli.check_outputs(json, report, inputs=[source, source / FILE])
-    from .drift import measure_drift
+    from ..drift import measure_drift
 
     found = measure_drift(source, encoder=encoder, resolution=resolution, device=device)
     cli.publish(found, form, json, report)
 
 
-@app.command()
 def fit(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The model.")] = Path("model.npz"),
@@ -180,8 +112,8 @@ def fit(
     Example: camit fit ds --out model.npz
     """
     cli.check_outputs(out, json, report, inputs=[source, source / FILE])
-    from .deploy import learn
-    from .model import Model
+    from ..deploy import learn
+    from ..model import Model
 
     with locked(out):
         model = Model(
@@ -190,7 +122,6 @@ def fit(
         cli.publish(learn(model, source, out), Format.text, json, report)
 
 
-@app.command()
 def update(
     model: ModelFile,
     source: Source,
@@ -204,19 +135,24 @@ def update(
     Example: camit update model.npz ds-2020
     """
     cli.check_outputs(model, json, report, inputs=[source, source / FILE])
-    from .deploy import learn
-    from .model import Model
+    from ..deploy import learn
+    from ..model import Model
 
     with locked(model):
         loaded = Model.load(model, encoder=encoder, device=device)
         cli.publish(learn(loaded, source, model), Format.text, json, report)
 
 
-@app.command()
 def predict(
     model: ModelFile,
     photos: Annotated[Path, typer.Argument(help="A photo, a folder, or an .npz of embeddings.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The labels.")] = Path("labels.csv"),
+    detect: Annotated[
+        bool, typer.Option("--detect", help="Find the vehicles first, and label each.")
+    ] = False,
+    detector: Annotated[
+        str | None, typer.Option(help="For --detect: another detector, as in camit.toml.")
+    ] = None,
     encoder: ModelEncoder = None,
     device: DeviceOption = "auto",
     json: JsonOption = None,
@@ -227,14 +163,14 @@ def predict(
     Example: camit predict model.npz photos --out labels.csv
     """
     cli.check_outputs(out, json, report, inputs=[model, photos])
-    from .deploy import label_photos
-    from .model import Model
+    from ..deploy import label_photos
+    from ..model import Model
 
     loaded = Model.load(model, encoder=encoder, device=device)
-    cli.publish(label_photos(loaded, photos, out), Format.text, json, report)
+    finding = Detect(model=detector) if detector else Detect() if detect else None
+    cli.publish(label_photos(loaded, photos, out, finding), Format.text, json, report)
 
 
-@app.command()
 def demo(
     out: DemoFolderOption = Path("out/camit-demo"),
     encoder: EncoderOption = DEFAULT_ENCODER,
@@ -246,8 +182,8 @@ def demo(
 
     Example: camit demo --out my-demo
     """
-    from . import evaluation
-    from .synthetic import write_cars
+    from .. import evaluation
+    from ..synthetic import write_cars
 
     say("These cars are drawn, so the figures say nothing of real photos.")
     import_photos(out, write_cars(out))
@@ -255,16 +191,3 @@ def demo(
     comparison = evaluation.evaluate(out, encoders=[encoder], resolution=112, device=device)
     comparison.title += " (synthetic cars)"
     cli.publish(comparison, Format.text, out / "results.json", out / "report.html")
-
-
-def _by_class_and_year(title: str, cells: Mapping[Any, str], note: str) -> ResultTable:
-    years = sorted({year for _, year in cells})
-    rows = [
-        [label or "(no label)", *(cells.get((label, year), "") for year in years)]
-        for label in dict.fromkeys(label for label, _ in cells)
-    ]
-    return ResultTable(title, ["Class", *map(str, years)], rows, note)
-
-
-def main() -> None:
-    cli.run(app, "camit", sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Labels by the consensus of two teachers and two students (appendix A.3)."""

@@ -1,0 +1,47 @@
+"""The default student: kernel ridge regression on frozen embeddings. It is ours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from ..classifiers import KernelRidge
+from ..drift import unit
+
+# Stronger than the classifier's own, because some of the labels are wrong.
+RIDGE = 0.3
+_YEAR_WEIGHT, _YEAR_REACH = 0.15, 3.0
+
+
+def with_years(embeddings: np.ndarray, years: np.ndarray) -> np.ndarray:
+    """Unit embeddings with a smooth code of the year, since not every model exists in every year."""
+    code = np.exp(
+        -(((years[:, None] - np.arange(years.min(), years.max() + 1)) / _YEAR_REACH) ** 2)
+    )
+    return np.c_[unit(embeddings), _YEAR_WEIGHT * unit(code)].astype(np.float32)
+
+
+def head_scores(x: np.ndarray, y: np.ndarray, folds: np.ndarray, device: str) -> np.ndarray:
+    """Scores (N, C) for labels 0 to C − 1, each row's from a head that did not see its fold."""
+    scores = np.zeros((len(y), y.max() + 1), np.float32)
+    for fold in np.unique(folds):
+        held = folds == fold
+        head = KernelRidge(device=device, ridge=RIDGE).partial_fit(x[~held], y[~held])
+        scores[np.ix_(held, head.classes_)] = head.decision_function(x[held])
+    return scores
+
+
+def calibrated(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Probabilities (N, C) of the true class, where a share of the labels `y` is taken to be wrong.
+
+    Fitted to the labels as they are, no confidence could exceed the share of right ones.
+    """
+    sample = slice(None, None, len(y) // 20_000 + 1)
+
+    def fits() -> Iterator[tuple[float, float]]:
+        for sharpness in np.geomspace(1, 40, 25):
+            own = np.take_along_axis(softmax(sharpness * scores[sample], 1), y[sample, None], 1)
+            for noise in (0.001, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4):
+                yield np.log((1 - noise) * own + noise / scores.shape[1]).mean(), sharpness
+
+    return softmax(np.float32(max(fits())[1]) * scores, 1)

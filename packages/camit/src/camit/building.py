@@ -1,0 +1,75 @@
+"""``camit build``: the stages in the paper's order."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ._shared.errors import choose
+from .catalog import open_catalog
+from .extras import check
+from .filter.asking import blur_before_sending
+from .filter.content import Content
+from .filter.dedupe import Dedupe
+from .filter.detect import Detect
+from .filter.faces import Faces
+from .filter.occlusion import Occlusion
+from .filter.running import run_stage
+from .filter.stage import Stage
+from .filter.status import status
+from .listing import Listing
+
+FILTERS: dict[str, type[Stage]] = {
+    kind.name: kind for kind in (Dedupe, Detect, Content, Faces, Occlusion)
+}
+ORDER = (*FILTERS, "label", "students", "consensus")
+
+
+def build(
+    dataset: str | Path,
+    *,
+    stages: Sequence[str] | None = None,
+    ray: str | None = None,
+    device: str = "auto",
+) -> Listing:
+    """Run what is still to do of some stages, by default those in the settings; give the funnel."""
+    with open_catalog(Path(dataset)) as catalog:
+        listed = catalog.settings.stages if stages is None else stages
+    asked = {choose({name: name for name in ORDER}, name, "stage") for name in listed}
+    if "faces" in asked:  # now, not after hours of the stages before it
+        check("deface", "build")
+    tables = []
+    for name in (name for name in ORDER if name in asked):
+        if done := run_one(dataset, name, ray=ray, device=device):
+            tables = done.shown
+    funnel = status(dataset)
+    funnel.shown += tables
+    return funnel
+
+
+def run_one(
+    dataset: str | Path,
+    name: str,
+    *,
+    ray: str | None = None,
+    device: str = "auto",
+    redo: bool = False,
+) -> Listing | None:
+    """Run one stage. Those that label have results of their own."""
+    with open_catalog(Path(dataset), write=True) as catalog:
+        if name in FILTERS:
+            stage = FILTERS[name](catalog.settings, device)
+            blur_before_sending(catalog, stage, ray)
+            run_stage(catalog, stage, ray=ray, redo=redo)
+            return None
+        from .annotate import consensus, teachers
+
+        if name == "label":
+            teachers.label(catalog, ray=ray, device=device, redo=redo)
+            return consensus.funnel(catalog)
+        for role in ("first", "second"):  # the class list or the least counts may have changed
+            teachers.count_votes(catalog, role)
+        catalog.commit(name)
+        if name == "consensus":
+            return consensus.consensus(catalog)
+        from .annotate.students import students
+
+        return students(catalog, device=device)

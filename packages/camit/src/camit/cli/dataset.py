@@ -1,0 +1,210 @@
+"""The commands that bring photos in, split them and write them out."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import splitting
+from .._shared import cli
+from .._shared.cli import Format, JsonOption, ReportOption, SeedOption
+from .._shared.console import say
+from .._shared.errors import InputError
+from .._shared.state import atomic_write
+from .._shared.tables import read_names
+from ..catalog import FILE, open_catalog
+from ..collect.importing import import_photos
+from ..listing import Listing, by_class_and_year
+from ..settings import FILE as SETTINGS
+from ..settings import Settings, settings_text
+from .options import AllowPrivate, Dataset, KeepFaces
+
+Classes = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Class names, one a line. [default: the paper's 190 cars]"),
+]
+
+
+def init(
+    dataset: Dataset,
+    preset: Annotated[
+        str, typer.Option(help="default, or paper for its models and thresholds.")
+    ] = "default",
+    classes: Classes = None,
+) -> None:
+    """Make a data set, and write its settings to camit.toml for you to edit.
+
+    Example: camit init ds --classes names.txt
+    """
+    if (path := dataset / SETTINGS).exists():
+        raise InputError(f"{path} exists already. Edit it, or delete it first.")
+    text = settings_text(preset, path, read_names(classes) if classes else [])
+    with open_catalog(dataset, write=True, create=True), atomic_write(path) as file:
+        file.write(text.encode())
+    say(f"Settings: {path}")
+
+
+def import_(
+    dataset: Dataset,
+    source: Annotated[
+        Path, typer.Argument(help="A folder, a manifest, CaMiT or COCO JSON, or an export.")
+    ],
+    photos: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where its paths start, if not beside it.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=NAME", help="A manifest's name for a field.")
+    ] = None,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Add photos to a data set, making it if need be. The photos stay where they are.
+
+    A manifest needs path or url, and year; it may have label, group, split and more. A folder is
+    laid out as <class>/<year>/, or holds unlabelled photos with a date in their EXIF.
+
+    Example: camit import ds cars/manifest.csv
+    """
+    cli.check_outputs(json, report, inputs=[source, dataset / FILE])
+    if any("=" not in pair for pair in column or ()):
+        raise InputError("--column takes FIELD=NAME, as in --column url=photo_address.")
+    renamed = {key: name for key, _, name in (pair.partition("=") for pair in column or ())}
+    done = import_photos(dataset, source, photos=photos, columns=renamed)
+    note = f"{done.added:,} added, {done.changed:,} changed, {done.same:,} there already, {done.skipped:,} skipped."
+    table = by_class_and_year("Boxes", {k: f"{n:,}" for k, n in done.cells.items()}, note)
+    results = [
+        {"label": label, "year": year, "boxes": n} for (label, year), n in done.cells.items()
+    ]
+    listing = Listing(
+        [table], {"dataset": dataset, "source": source}, results, {"skipped": done.problems}
+    )
+    cli.publish(listing, Format.text, json, report)
+
+
+def collect(dataset: Dataset, json: JsonOption = None, report: ReportOption = None) -> None:
+    """Search Flickr for the queries and years in camit.toml. Needs FLICKR_API_KEY; resumes.
+
+    Example: camit collect ds
+    """
+    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    from ..collect import flickr
+
+    cli.publish(flickr.collect(dataset), Format.text, json, report)
+
+
+def download(
+    dataset: Dataset,
+    allow_private: AllowPrivate = False,
+    connections: Annotated[
+        int, typer.Option(min=1, max=200, help="The most at once to one host.")
+    ] = 32,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Fetch the photos that are known by URL. A rerun fetches only what is missing.
+
+    Example: camit download ds
+    """
+    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    from ..collect import downloading
+
+    done = downloading.download(dataset, allow_private=allow_private, connections=connections)
+    cli.publish(done, Format.text, json, report)
+
+
+def audit_dates(
+    pages: Annotated[
+        Path, typer.Argument(help="A table of page (an address or a saved file) and year.")
+    ],
+    allow_private: AllowPrivate = False,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Test whether the years that a source claims for pages are those they were published in.
+
+    Example: camit audit-dates results.csv --report dates.html
+    """
+    cli.check_outputs(json, report, inputs=[pages])
+    from ..collect import audit
+
+    cli.publish(audit.audit_dates(pages, allow_private=allow_private), Format.text, json, report)
+
+
+def audit_captions(
+    captions: Annotated[Path, typer.Argument(help="A table of caption and year.")],
+    classes: Classes = None,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Count the captions of a source that name each class, by year.
+
+    Example: camit audit-captions metadata.parquet --report captions.html
+    """
+    cli.check_outputs(json, report, inputs=[captions, classes])
+    from ..collect import audit
+
+    names = read_names(classes) if classes else Settings().class_names()
+    cli.publish(audit.audit_captions(captions, names), Format.text, json, report)
+
+
+def split(
+    dataset: Dataset,
+    test_per_cell: Annotated[
+        int, typer.Option(min=1, help="Test boxes for each class and year, and at most half.")
+    ] = splitting.TEST_PER_CELL,
+    seed: SeedOption = 0,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Set test boxes aside for each class and year. No photo, group or copy is on both sides.
+
+    Example: camit split ds --test-per-cell 16
+    """
+    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cells = splitting.split(dataset, test_per_cell=test_per_cell, seed=seed)
+    # Thin for want of boxes or of groups, not because the last group did not quite fit.
+    thin = {
+        cell
+        for cell in cells
+        if cell.train + cell.test < 2 * test_per_cell or 2 * cell.test < test_per_cell
+    }
+    note = (
+        f"{sum(cell.train for cell in cells):,} for training and {sum(cell.test for cell in cells):,} for testing. "
+        + f"* marks {len(thin)} thin cell(s); {sum(not cell.test for cell in cells)} have no test box."
+        * bool(thin)
+    )
+    texts = {
+        (cell.label, cell.year): f"{'*' * (cell in thin)}{cell.train}/{cell.test}" for cell in cells
+    }
+    config = {"dataset": dataset, "test_per_cell": test_per_cell, "seed": seed}
+    results = [{**cell._asdict(), "thin": cell in thin} for cell in cells]
+    listing = Listing([by_class_and_year("Training/test boxes", texts, note)], config, results)
+    cli.publish(listing, Format.text, json, report)
+
+
+def export(
+    dataset: Dataset,
+    out: Annotated[Path, typer.Argument(help="A new folder.")],
+    form: Annotated[
+        str,
+        typer.Option(
+            "--format", help="Crops as parquet or folders; whole photos as coco or camit."
+        ),
+    ] = "parquet",
+    keep_faces: KeepFaces = False,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Write the kept boxes with faces blurred, and a data card.
+
+    Example: camit export ds cars-v1 --format parquet
+    """
+    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    from ..export import exporting
+
+    cli.publish(
+        exporting.export(dataset, out, format=form, keep_faces=keep_faces),
+        Format.text,
+        json,
+        report,
+    )

@@ -1,0 +1,21 @@
+"""Arguments and options that several of camit's commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Dataset = Annotated[Path, typer.Argument(help="The data set's folder.")]
+AllowPrivate = Annotated[
+    bool,
+    typer.Option("--allow-private", help="Also fetch from this machine and its local network."),
+]
+KeepFaces = Annotated[
+    bool,
+    typer.Option("--keep-faces", help="Do not look for faces in photos that are not searched yet."),
+]
+Years = Annotated[
+    list[int] | None,
+    typer.Option("--year", min=1800, max=2200, metavar="YEAR", help="Repeat for more."),
+]
+Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")]

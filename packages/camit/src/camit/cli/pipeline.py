@@ -1,0 +1,132 @@
+"""The commands that filter, label and review a data set."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import building
+from .._shared import cli
+from .._shared.cli import DeviceOption, Format, FormatOption, JsonOption, ReportOption
+from ..catalog import FILE, open_catalog
+from ..extras import check
+from ..filter import status as funnel
+from .options import Dataset
+
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on Ray: HOST:PORT, auto, or local.")
+]
+Redo = Annotated[bool, typer.Option("--redo", help="Run it afresh, as after a change of model.")]
+STAGE_HELP = {
+    "dedupe": "Drop photos that are copies of earlier ones.",
+    "detect": "Find the vehicles, and drop those that are unsure or small.",
+    "content": "Drop interiors, close-ups and toys, as a vision-language model sees them.",
+    "faces": "Find the faces that are blurred in whatever is shown, sent or exported.",
+    "occlusion": "Drop boxes that another vehicle hides.",
+    "label": "Have two vision-language models name the unlabelled crops, within the budget.",
+    "students": "Train students on the teachers' labels; on imported ones, list the likely mistakes.",
+    "consensus": "Label the crops on which both teachers and both students agree.",
+}
+
+
+def build(
+    dataset: Dataset,
+    ray: Ray = None,
+    device: DeviceOption = "auto",
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Run what is still to do of the stages in camit.toml. The same command resumes.
+
+    Example: camit build ds --report funnel.html
+    """
+    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.publish(building.build(dataset, ray=ray, device=device), Format.text, json, report)
+
+
+def stage_command(name: str) -> Callable[..., None]:
+    """The command that runs one stage."""
+
+    def run(
+        dataset: Path,
+        json: Path | None,
+        report: Path | None,
+        device: str,
+        ray: str | None = None,
+        redo: bool = False,
+    ) -> None:
+        cli.check_outputs(json, report, inputs=[dataset / FILE])
+        done = building.run_one(dataset, name, ray=ray, device=device, redo=redo)
+        cli.publish(done or funnel.status(dataset), Format.text, json, report)
+
+    def by_photo(
+        dataset: Dataset,
+        ray: Ray = None,
+        redo: Redo = False,
+        device: DeviceOption = "auto",
+        json: JsonOption = None,
+        report: ReportOption = None,
+    ) -> None:
+        run(dataset, json, report, device, ray, redo)
+
+    def at_once(
+        dataset: Dataset,
+        device: DeviceOption = "auto",
+        json: JsonOption = None,
+        report: ReportOption = None,
+    ) -> None:
+        run(dataset, json, report, device)
+
+    command: Callable[..., None] = at_once if name in ("students", "consensus") else by_photo
+    command.__doc__ = f"{STAGE_HELP[name]}\n\nExample: camit {name} ds"
+    return command
+
+
+def status(
+    dataset: Dataset,
+    form: FormatOption = Format.text,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Show what each stage keeps and drops. The report has samples on either side of each threshold.
+
+    Example: camit status ds --report funnel.html
+    """
+    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.publish(funnel.status(dataset), form, json, report)
+
+
+def review(
+    dataset: Dataset,
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs CAMIT_REVIEW_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
+) -> None:
+    """Check and correct labels on a local web page, alone or with other raters.
+
+    Example: camit review ds
+    """
+    check("fastapi", "build")
+    from ..review.server import serve
+
+    serve(dataset, host, port)
+
+
+def verdicts(
+    dataset: Dataset,
+    form: FormatOption = Format.text,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Sum up the review: accuracy by majority, the raters' agreement, and classes to drop.
+
+    Example: camit verdicts ds
+    """
+    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    from ..review.verdicts import summary
+
+    with open_catalog(dataset) as catalog:
+        found = summary(catalog)
+    cli.publish(found, form, json, report)

@@ -1,0 +1,138 @@
+"""Object detectors behind one interface: any of transformers', or Ultralytics' YOLO11."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from PIL import Image
+from torchvision.ops import nms
+
+from .._shared.errors import InputError, choose
+from .._shared.vision.cache import cache_home
+from .._shared.vision.device import pick_device
+from ..extras import need
+from ..pretrained import load_pretrained
+from ..settings import LEAST_SCORE, Detect
+
+_OVERLAP = 0.7
+# DETR enlarges to 800 pixels, but was trained from 480 up; a small photo gains nothing beyond.
+_ENLARGED = 480
+
+
+class Detection(NamedTuple):
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    kind: str
+    score: float
+
+
+class Network(Protocol):
+    names: dict[int, str]
+
+    def __call__(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
+        """For images of one size, rows (n, 6) of corners, score and class."""
+
+
+class Transformers:
+    def __init__(self, name: str, device: str) -> None:
+        self.model, self.processor = load_pretrained(
+            "AutoModelForObjectDetection", "AutoImageProcessor", name, device, "detect"
+        )
+        self.names = self.model.config.id2label
+
+    def inputs(self, images: Sequence[Image.Image]) -> Any:
+        size = {key: value for key, value in dict(self.processor.size).items() if value}
+        if "shortest_edge" in size:
+            size["shortest_edge"] = min(size["shortest_edge"], max(min(images[0].size), _ENLARGED))
+        return self.processor(
+            list(images), size=size, return_tensors="pt", input_data_format="channels_first"
+        ).to(self.model.device)
+
+    @torch.no_grad()
+    def __call__(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
+        found = self.processor.post_process_object_detection(
+            self.model(**self.inputs(images)),
+            threshold=LEAST_SCORE,
+            target_sizes=[i.size[::-1] for i in images],
+        )
+        return [torch.column_stack([f["boxes"], f["scores"], f["labels"]]).cpu() for f in found]
+
+
+class Yolo:
+    """Ultralytics is AGPL-3.0. Its analytics and installs are off, and so is free unpickling."""
+
+    def __init__(self, name: str, device: str) -> None:
+        home = cache_home() / "ultralytics"
+        home.mkdir(parents=True, exist_ok=True)
+        # Settings of its own, so that turning analytics off does not touch the user's.
+        os.environ.update(
+            YOLO_CONFIG_DIR=str(home),
+            YOLO_AUTOINSTALL="false",
+            YOLO_OFFLINE="true",
+            YOLO_VERBOSE="false",
+            ULTRALYTICS_SAFE_LOAD="true",
+        )
+        ultralytics = need("ultralytics", "yolo")
+        if not getattr(ultralytics.utils, "SAFE_LOAD", False):
+            raise InputError(
+                "Ultralytics would run code from the weights. Upgrade it, and let camit import it first."
+            )
+        ultralytics.settings.update({"sync": False})
+        try:
+            self.model = ultralytics.YOLO(name if name.endswith(".pt") else home / f"{name}.pt")
+        except Exception as error:  # its downloader and loader have many ways to fail
+            raise InputError(
+                f"Cannot load {name} ({type(error).__name__}). Give detect.model the path of its .pt file."
+            ) from error
+        self.names, self.device = self.model.names, pick_device(device)
+
+    def __call__(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
+        found = self.model.predict(
+            list(images), conf=LEAST_SCORE, device=self.device, verbose=False
+        )
+        return [result.boxes.data.cpu() for result in found]
+
+
+class Detector:
+    """Finds the settings' classes, the likeliest first."""
+
+    def __init__(self, settings: Detect, device: str) -> None:
+        yolo = re.fullmatch(r"yolo11[nsmlx]|.*\.pt", settings.model)
+        self.network: Network = (Yolo if yolo else Transformers)(settings.model, device)
+        ids = {name: key for key, name in self.network.names.items()}
+        self.wanted = torch.tensor(
+            [choose(ids, name, "detector class") for name in settings.labels]
+        )
+        self.at_once = 1 if pick_device(device).type == "cpu" else 8
+
+    def __call__(self, images: Sequence[Image.Image]) -> list[list[Detection]]:
+        found: dict[int, list[Detection]] = {}
+        for size in {image.size for image in images}:  # apart, since padding changes the result
+            same = [i for i, image in enumerate(images) if image.size == size]
+            for start in range(0, len(same), self.at_once):
+                part = same[start : start + self.at_once]
+                for i, rows in zip(part, self.network([images[i] for i in part]), strict=True):
+                    found[i] = self._clean(rows, size)
+        return [found[i] for i in range(len(images))]
+
+    def _clean(self, rows: torch.Tensor, size: tuple[int, int]) -> list[Detection]:
+        rows = rows[torch.isin(rows[:, 5].long(), self.wanted)].float()
+        rows[:, :4] = rows[:, :4].clamp(min=0).minimum(torch.tensor(2 * size))
+        rows = rows[(rows[:, 2:4] - rows[:, :2]).min(1).values >= 1]
+        # Across classes, because one vehicle can be found as both a car and a truck.
+        kept = rows[nms(rows[:, :4], rows[:, 4], _OVERLAP)].tolist()
+        return [
+            Detection(
+                round(x1, 1),
+                round(y1, 1),
+                round(x2, 1),
+                round(y2, 1),
+                self.network.names[int(kind)],
+                round(score, 4),
+            )
+            for x1, y1, x2, y2, score, kind in kept
+        ]

@@ -1,0 +1,1 @@
+"""Generates a given model in a given year, with LoRA on Stable Diffusion (appendix F)."""

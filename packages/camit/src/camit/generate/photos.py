@@ -1,0 +1,30 @@
+"""The generator sees whole photos, each named for its largest labelled box."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._shared.errors import InputError
+from ..catalog import Box, open_catalog
+from ..training.crops import training_boxes
+
+
+def whole_photos(dataset: Path) -> tuple[list[Box], list[Box]]:
+    """A box for each training photo, and one for each test photo."""
+    with open_catalog(dataset) as catalog:
+        train = _largest(box for box in training_boxes(catalog) if box.label)
+        test = _largest(catalog.boxes("split = 'test' AND label IS NOT NULL"))
+    if not train:
+        raise InputError(
+            f"{dataset} has no labelled training photos. See `camit status {dataset}`."
+        )
+    return train, test
+
+
+def _largest(boxes: Iterable[Box]) -> list[Box]:
+    def area(box: Box) -> float:
+        x1, y1, x2, y2 = box.crop.corners or (0, 0, 0, 0)
+        return (x2 - x1) * (y2 - y1)
+
+    return sorted(
+        {box.photo: box for box in sorted(boxes, key=area)}.values(), key=lambda box: box.id
+    )

@@ -1,0 +1,123 @@
+"""Any OpenAI-compatible server: OpenAI, vLLM, Ollama or llama.cpp.
+
+``$OPENAI_API_KEY`` goes to OpenAI alone, so that a settings file cannot send it elsewhere. Any
+other server gets ``$CAMIT_API_KEY``, if that is set.
+"""
+
+import base64
+import json
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from urllib.parse import urlsplit
+
+from PIL import Image
+
+from .._shared.errors import InputError
+from .._shared.vision.images import jpeg
+from ..extras import need
+from ..settings import Asker
+from .forms import Form, NoReply, Reply
+
+RETRIES = 4
+# For an estimate: a low-detail image with our prompt, and a reply.
+TOKENS_IN, TOKENS_OUT = 260, 30
+_AT_ONCE = 8
+
+
+def is_openai(settings: Asker) -> bool:
+    return urlsplit(settings.server)[:2] == ("https", "api.openai.com")
+
+
+def price(settings: Asker, tokens_in: float = TOKENS_IN, tokens_out: float = TOKENS_OUT) -> float:
+    """The dollars for one request."""
+    return (tokens_in * settings.price_in + tokens_out * settings.price_out) / 1e6
+
+
+class ServerAssistant:
+    def __init__(self, settings: Asker, section: str) -> None:
+        self.settings, self.section = settings, section
+        self.openai = need("openai", "build")
+        if not settings.server.startswith(("http://", "https://")):
+            raise InputError(f"{section}.server must start with http:// or https://.")
+        self.variable = "OPENAI_API_KEY" if is_openai(settings) else "CAMIT_API_KEY"
+        self._key = os.environ.get(self.variable, "").strip()
+        if is_openai(settings) and not self._key:
+            raise InputError(
+                f"OPENAI_API_KEY is not set. Export it, or change [{section}] in camit.toml."
+            )
+        if is_openai(settings) and not price(settings):
+            raise InputError(f"Set {section}.price_in and price_out, or the budget cannot be kept.")
+        self.client = self.openai.OpenAI(
+            base_url=settings.server, api_key=self._key or "none", max_retries=RETRIES, timeout=180
+        )
+
+    def ask(self, requests: Sequence[tuple[Image.Image, Form]]) -> list[Reply | NoReply]:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(pool.map(lambda request: self._ask(*request), requests))
+
+    def body(self, image: Image.Image, form: Form) -> dict[str, Any]:
+        """One chat request. Low detail shows 512 pixels at most; Qwen needs 28 at least."""
+        scale = min(1, 512 / max(image.size))
+        small = image.resize(
+            (max(round(image.width * scale), 28), max(round(image.height * scale), 28))
+        )
+        picture = {
+            "url": f"data:image/jpeg;base64,{base64.b64encode(jpeg(small, 85)).decode()}",
+            "detail": "low",
+        }
+        content = [
+            {"type": "image_url", "image_url": picture},
+            {"type": "text", "text": form.prompt()},
+        ]
+        schema = {"name": "answer", "strict": True, "schema": form.schema()}
+        return {
+            "model": self.settings.model,
+            "messages": [{"role": "user", "content": content}],
+            "response_format": {"type": "json_schema", "json_schema": schema},
+            "temperature": 0,
+            "max_tokens": 128,
+        }
+
+    def reply(self, body: Any) -> Reply | NoReply:
+        """Read a chat completion."""
+        try:
+            message, usage = body["choices"][0]["message"], body.get("usage") or {}
+            cost = price(
+                self.settings,
+                usage.get("prompt_tokens", TOKENS_IN),
+                usage.get("completion_tokens", TOKENS_OUT),
+            )
+            return Reply(str(message.get("content") or message.get("refusal") or ""), cost)
+        except (KeyError, IndexError, TypeError, AttributeError):
+            return NoReply(
+                f"{self.settings.server} does not answer as OpenAI does. Check {self.section}.server"
+            )
+
+    def failure(self, error: Exception) -> NoReply:
+        """Why a call failed for good, without the key."""
+        status, server = getattr(error, "status_code", None), self.settings.server
+        if status is None:
+            return NoReply(f"{server} does not answer. Check it, and run the command again")
+        if status in (401, 403):
+            return NoReply(f"{server} refuses the key. Check {self.variable}", fatal=True)
+        if getattr(error, "code", None) == "insufficient_quota":
+            return NoReply(f"The account at {server} has no credit left. Add some", fatal=True)
+        said = " ".join(str(error).replace(self._key or "\0", "***").split())[:200]
+        return NoReply(
+            f"{server} answers {status} ({said}). Check [{self.section}], and run the command again",
+            fatal=status == 404,
+        )
+
+    def _ask(self, image: Image.Image, form: Form) -> Reply | NoReply:
+        try:
+            text = self.client.chat.completions.with_raw_response.create(
+                **self.body(image, form)
+            ).text
+        except self.openai.APIError as error:
+            return self.failure(error)
+        try:
+            return self.reply(json.loads(text))
+        except ValueError:
+            return self.reply(None)
