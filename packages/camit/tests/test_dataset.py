@@ -13,7 +13,7 @@ from camit.splitting import choose_test_groups
 
 def boxes(folder="ds"):
     with open_catalog(Path(folder)) as catalog:
-        return [box[1:] for box in catalog.labelled()]
+        return [box[1:] for box in catalog.boxes()]
 
 
 def test_importing_twice_adds_nothing_and_folders_give_the_same(manifest):

@@ -200,7 +200,7 @@ def export(
     Example: camit export ds cars-v1 --format parquet
     """
     cli.check_outputs(json, report, inputs=[dataset / FILE])
-    from ..export import exporting
+    from ..exports import exporting
 
     cli.publish(
         exporting.export(dataset, out, format=form, keep_faces=keep_faces),

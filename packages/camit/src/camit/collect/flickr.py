@@ -21,7 +21,7 @@ from .._shared.errors import InputError, choose
 from .._shared.tables import parse_year
 from ..catalog import open_catalog
 from ..listing import Listing, by_class_and_year
-from ..settings import Collect
+from ..settings import FILE, Collect
 from .fetching import retry_after
 from .records import Record, add
 
@@ -200,7 +200,7 @@ def _in_turn(sources: Iterable[Iterator[Any]]) -> Iterator[Any]:
 
 def collect(dataset: str | Path) -> Listing:
     """Run the searches of the data set's settings that are not finished yet."""
-    with open_catalog(Path(dataset), write=True) as catalog:
+    with open_catalog(Path(dataset), write=True, create=Path(dataset, FILE).exists()) as catalog:
         settings = catalog.settings.collect
         flickr = Flickr(settings)
         years = range(settings.first_year, settings.last_year + 1)

@@ -3,12 +3,15 @@
 import logging
 import os
 import pickle
+import secrets
 import socket
 from collections.abc import Generator, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from .._shared.errors import InputError
+from .._shared.vision.cache import cache_home
 from .._shared.vision.embedder import batched
 from ..extras import need
 from .stage import Job, Stage
@@ -36,19 +39,47 @@ def connect(address: str) -> Any:
     """Join the cluster at `address`; ``local`` starts one on this machine, ``auto`` finds one."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # or it would copy this folder
+    if address == "local":
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback only, on Linux too
+        # Not Ray's token file, since its head and workers have different homes here.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     ray = need("ray", "ray")
     if ray.is_initialized():
         return ray
+    if address == "local":
+        return _start_here(ray)
     try:
-        if address not in ("auto", "local"):  # Ray itself would try for many minutes
+        if address != "auto":  # Ray itself would try for many minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        options = {"include_dashboard": False} if address == "local" else {}
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError):
         raise InputError(
             f"There is no Ray cluster at {address}. Give HOST:PORT of its head, auto, or local."
         ) from None
+    return ray
+
+
+def _start_here(ray: Any) -> Any:
+    """Even with usage statistics off, Ray asks cloud metadata services where it is running.
+
+    It does not if its home folder has a cluster file. The workers get the real home back.
+    """
+    home, real = cache_home() / "ray", str(Path.home())
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    os.environ["HOME"] = str(home)
+    try:
+        ray.init(
+            "local",
+            include_dashboard=False,
+            object_store_memory=2**28,
+            runtime_env={"env_vars": {"HOME": real}},
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+    finally:
+        os.environ["HOME"] = real
     return ray
 
 
