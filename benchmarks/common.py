@@ -2,7 +2,9 @@
 
 import json
 import os
+import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,13 +31,25 @@ def parts(*functions: Callable[..., Any]) -> list[Callable[..., Any]]:
     return [f for f in functions if f.__name__ in sys.argv[1:] or not sys.argv[1:]]
 
 
+def measured(*command: object) -> dict[str, float]:
+    """A command's time, and the peak memory of its largest process."""
+    # Through a small parent, since a child's peak starts at that of the process it came from.
+    parent = (
+        "import resource, subprocess, sys; "
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    began = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", parent, *map(str, command)])
+    return {"seconds": time.perf_counter() - began, "peak, GB": int(peak) * 1024 / 1e9}
+
+
 class Results:
     """Prints each table as it is finished, and keeps them all in ``results/<script>.json``."""
 
     def __init__(self, script: str, **config: Any) -> None:
         self.path = Path(script).parent / "results" / f"{Path(script).stem}.json"
         self.config = config
-        self.rows = json.loads(self.path.read_text())["results"] if self.path.exists() else []
 
     def add(self, title: str, rows: Mapping[str, Mapping[str, float]], digits: int = 1) -> None:
         columns = list(dict.fromkeys(key for row in rows.values() for key in row))
@@ -45,7 +59,8 @@ class Results:
         ]
         show(ResultTable(title, ["", *columns], cells), "markdown")
         sys.stdout.flush()
-        self.rows = [row for row in self.rows if row["table"] != title]
+        stored = json.loads(self.path.read_text())["results"] if self.path.exists() else []
+        self.rows = [row for row in stored if row["table"] != title]
         for name, row in rows.items():
             rounded = {key: round(float(value), 3) for key, value in row.items()}
             self.rows.append({"table": title, "row": name, **rounded})

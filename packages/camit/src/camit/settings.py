@@ -120,7 +120,7 @@ class Consensus(Section):
     min_cell: Count = 2
     teachers: Share = 0.0
     """The least confidence of each teacher, and of each student."""
-    students: Share = 0.7
+    students: Share = 0.5
 
 
 class Settings(Section):

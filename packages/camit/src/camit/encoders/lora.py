@@ -5,7 +5,8 @@ that code, it does not adapt the patch convolution, which shares a name with att
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import peft
 import torch
@@ -19,8 +20,8 @@ from ..training.loop import Task, cosine
 RANK, ALPHA, DROPOUT = 8, 16, 0.1
 
 
-def add_adapters(encoder: Encoder) -> peft.LoraModel:
-    """Freeze all but new adapters, in place. The result's ``merge_and_unload`` folds them in."""
+def add_adapters(encoder: Encoder) -> Callable[[], None]:
+    """Freeze all but new adapters, in place. Calling the result folds them into the weights."""
     tower = encoder.backend.image_tower()
     modules, parameters, whole = [], [], set()
     for name, layer in tower.named_modules():
@@ -33,19 +34,27 @@ def add_adapters(encoder: Encoder) -> peft.LoraModel:
             modules.append(name)
             whole.add(name)
         elif getattr(layer, "in_proj_weight", None) is not None:  # open_clip's own attention
-            parameters += [f"{name}.in_proj_weight", f"{name}.out_proj.weight"]
-            whole.add(name)
-    if not modules and not parameters:
+            parameters.append(name)
+    if not modules:
         raise InputError(f"{encoder.name} has no attention layers. Choose a ViT as --encoder.")
-    config = peft.LoraConfig(
-        r=RANK,
-        lora_alpha=ALPHA,
-        # peft has no dropout for adapters on bare weights.
-        lora_dropout=0.0 if parameters else DROPOUT,
-        target_modules=modules,
-        target_parameters=parameters or None,
-    )
-    return peft.LoraModel(tower, config, "default")
+    config = partial(peft.LoraConfig, r=RANK, lora_alpha=ALPHA)
+    outer = peft.LoraModel(tower, config(lora_dropout=DROPOUT, target_modules=modules), "default")
+    # peft cannot adapt a bare weight and a layer inside its owner together, nor give it dropout.
+    # So each owner is wrapped afterwards, and unwrapped first.
+    wrapped = {}
+    for name in parameters:
+        holder = nn.ModuleDict({"attn": tower.get_submodule(name)})
+        wrapped[name] = peft.LoraModel(
+            holder, config(target_modules=[], target_parameters=["attn.in_proj_weight"]), "default"
+        )
+        tower.set_submodule(name, holder["attn"])
+
+    def merge() -> None:
+        for name, inner in wrapped.items():
+            tower.set_submodule(name, inner.merge_and_unload()["attn"])
+        outer.merge_and_unload()
+
+    return merge
 
 
 class Lora(Task):
@@ -58,7 +67,7 @@ class Lora(Task):
     ) -> None:
         super().__init__()
         self.encoder, self.epochs, self.adamw = encoder, epochs, adamw
-        self.merge = add_adapters(encoder).merge_and_unload
+        self.merge = add_adapters(encoder)
         self.head, self.scale = nn.Parameter(head), nn.Parameter(torch.tensor(scale))
 
     def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:

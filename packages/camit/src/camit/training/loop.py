@@ -208,7 +208,7 @@ class _Run:
         self.optimiser = task.optimiser(recipe.lr)
         self.log = self._resume() if path.exists() else Log()
         self.model = accelerator.prepare_model(task)
-        self.saved_at, self.save_seconds = time.perf_counter(), 0.0
+        self.saved_at, self.save_seconds = time.perf_counter(), 0.0  # so the first epoch is saved
 
     def step(self, batch: list[Tensor]) -> float:
         began, recipe, total = time.perf_counter(), self.recipe, torch.zeros((), device=self.device)

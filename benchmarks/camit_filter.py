@@ -1,0 +1,197 @@
+"""``camit build`` with real weights: what it keeps, which copies it finds, and its speed.
+
+Name ``build``, ``copies`` or ``speed`` to run one; run ``speed`` alone.
+"""
+
+import os
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import Results, data, parts, workspace
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+from torchvision.ops import box_area, box_iou
+
+import camit
+from camit._shared.vision.images import find_images, read_image
+from camit.building import FILTERS
+from camit.catalog import open_catalog
+from camit.filter.running import run_stage
+
+VEHICLES = ("Car", "Van", "Truck")
+
+
+def photos(name):
+    return find_images(data() / name)[0]
+
+
+def make(folder, sets):
+    """A data set whose photos are labelled with the set that they come from."""
+    folder.mkdir(exist_ok=True)
+    rows = "".join(
+        f'"{path.resolve()}",{name},2015\n' for name, paths in sets.items() for path in paths
+    )
+    (folder / "manifest.csv").write_text(f"path,label,year\n{rows}")
+    camit.import_photos(folder, folder / "manifest.csv")
+    return folder
+
+
+def detection(catalog, min_side):
+    """At IoU 0.5. A box on a vehicle that is too small, or in a region KITTI leaves out, is passed over."""
+    counts = Counter()
+    for path in photos("street/images"):
+        rows = [
+            line.split()
+            for line in (data() / f"street/labels/{path.stem}.txt").read_text().splitlines()
+        ]
+        truth = torch.tensor([list(map(float, row[4:8])) for row in rows])
+        wanted = torch.tensor([row[0] in VEHICLES for row in rows]) & (
+            (truth[:, 2:] - truth[:, :2]).amin(1) >= min_side
+        )
+        other = (
+            torch.tensor([row[0] in (*VEHICLES, "DontCare", "Misc", "Tram") for row in rows])
+            & ~wanted
+        )
+        unmarked, free = torch.tensor([row[0] == "DontCare" for row in rows]), wanted.clone()
+        for corners in catalog.execute(
+            "SELECT x1, y1, x2, y2 FROM boxes JOIN photos ON photos.id = photo WHERE path = ? "
+            "AND score >= ? AND min(x2 - x1, y2 - y1) >= ? ORDER BY score DESC",
+            (str(path.resolve()), catalog.settings.detect.score, min_side),
+        ):
+            box = torch.tensor([corners])
+            iou = box_iou(box, truth)[0]
+            covered = iou * (box_area(box) + box_area(truth)) / (1 + iou) / box_area(box)
+            if (iou * free).max() >= 0.5:
+                free[(iou * free).argmax()] = False
+                counts["right"] += 1
+            elif (iou * other).max() < 0.5 and (covered * unmarked).max() < 0.5:
+                counts["wrong"] += 1
+        counts["vehicles"] += int(wanted.sum())
+    return {
+        "vehicles": counts["vehicles"],
+        "precision, %": 100 * counts["right"] / (counts["right"] + counts["wrong"]),
+        "recall, %": 100 * counts["right"] / counts["vehicles"],
+    }
+
+
+def build(folder, results):
+    sets = {
+        "street": photos("street/images"),
+        "rejected": photos("cars/rejected"),
+        "cars": photos("cars/photos")[::57],
+    }
+    funnel = camit.build(dataset := make(folder / "build", sets))
+    funnel.write_report(folder / "funnel.html")
+    with open_catalog(dataset) as catalog:
+        results.add(
+            "Detection",
+            {"64 pixels or more": detection(catalog, 64), "any size": detection(catalog, 0)},
+        )
+        fates = Counter(
+            catalog.execute(
+                "SELECT label, coalesce(dropped, 'kept') FROM boxes WHERE origin = 'main'"
+            )
+        )
+        stages = ("dedupe", "detect", "content", "occlusion", "kept")
+        results.add(
+            "Fate of each photo's main box",
+            {s: {fate: fates[s, fate] for fate in stages} for s in sets},
+        )
+        checked = catalog.execute(
+            "SELECT label = 'rejected', content FROM boxes WHERE label IN ('rejected', 'cars') AND content IS NOT NULL"
+        )
+        bad, score = np.transpose(checked.fetchall())
+        dropped = score >= catalog.settings.content.probability
+        row = {
+            "crops": len(bad),
+            "AUROC × 100": 100 * roc_auc_score(bad, score),
+            "rejected dropped, %": 100 * dropped[bad == 1].mean(),
+            "cars dropped, %": 100 * dropped[bad == 0].mean(),
+        }
+        results.add("Content check", {"SmolVLM-256M": row})
+
+
+def copies(folder, results):
+    """All the cars and streets, and copies of 100 of them."""
+    originals = photos("cars/photos") + photos("street/images")
+    chosen = originals[:3420:46] + originals[3420::2]
+    sets = {"original": originals}
+    for name, scale, quality in (
+        ("full size at JPEG 30", 1, 30),
+        ("half size at JPEG 75", 0.5, 75),
+        ("a third at JPEG 40", 1 / 3, 40),
+    ):
+        (folder / name).mkdir(exist_ok=True)
+        sets[name] = [folder / name / f"{i}.jpg" for i in range(len(chosen))]
+        for source, path in zip(chosen, sets[name], strict=True):
+            image = read_image(source)
+            image.resize(
+                [round(side * scale) for side in image.size], Image.Resampling.LANCZOS
+            ).save(path, quality=quality)
+    dataset, rows = make(folder / "copies", sets), {}
+    for rule, settings in (
+        ("cosine above 0.9 alone", "dedupe = {similarity = 0.9, difference = 1}"),
+        ("default", ""),
+    ):
+        (dataset / "camit.toml").write_text(settings)
+        camit.build(dataset, stages=["dedupe"])
+        with open_catalog(dataset) as catalog:
+            found = dict(
+                catalog.execute(
+                    "SELECT label, 100.0 * count(dropped) / count(*) FROM boxes GROUP BY label"
+                )
+            )
+        rows[rule] = {name: found[name] for name in sets}
+    results.add("Dropped as copies, %", rows)
+
+
+def speed(_, results):
+    """The share of a stage's time that its model's own calls take; loading is left out."""
+    calls = {
+        "dedupe": lambda stage: (stage.embedder.encoder, "encode"),
+        "detect": lambda stage: (stage.detector.network.model, "forward"),
+        "content": lambda stage: (stage.assistant.model, "generate"),
+        "faces": lambda stage: (stage.finder.session, "run"),
+        "occlusion": lambda stage: (stage.segmenter.model, "forward"),
+    }
+    rows = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["SHIFTKIT_CACHE"] = scratch
+        few, many = (
+            make(Path(scratch, str(n)), {"street": photos("street/images")[8 : 8 + n]})
+            for n in (4, 42)
+        )
+        for name, kind in FILTERS.items():
+            with open_catalog(many if name in ("dedupe", "faces") else few, write=True) as catalog:
+                stage, inside = kind(catalog.settings, "cpu"), []
+                time_calls(*calls[name](stage), inside)
+                began = time.perf_counter()
+                run_stage(catalog, stage)
+                total = time.perf_counter() - began
+            rows[name] = {
+                "seconds": total,
+                "model calls": len(inside),
+                "of the bare model's speed, %": 100 * sum(inside) / total,
+            }
+    results.add("Speed", rows)
+
+
+def time_calls(owner, name, seconds):
+    call = getattr(owner, name)
+
+    def timed(*args, **kwargs):
+        began = time.perf_counter()
+        found = call(*args, **kwargs)
+        seconds.append(time.perf_counter() - began)
+        return found
+
+    setattr(owner, name, timed)
+
+
+if __name__ == "__main__":
+    for part in parts(build, copies, speed):
+        part(workspace(__file__), Results(__file__))

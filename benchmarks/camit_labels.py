@@ -1,0 +1,109 @@
+"""Labels by consensus on the real cars: with simulated teachers, and with SmolVLM as both.
+
+Name ``simulated`` or ``real`` to run one.
+"""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import Results, data, parts
+
+import camit
+from camit._shared.vision.embedder import Embedder
+from camit.catalog import open_catalog
+from camit.drift import unit
+from camit.features import DEFAULT_ENCODER, embed_boxes
+
+
+def unlabelled(folder, every, settings=""):
+    """The cars without their labels, which are given back by box."""
+    camit.import_photos(folder, data() / "cars/manifest.csv")
+    with open_catalog(folder, write=True) as catalog:
+        truth = {box.id: box.label for box in catalog.labelled()[::every]}
+        catalog.execute(
+            "UPDATE boxes SET given = NULL, origin = iif(id IN (SELECT value FROM json_each(?)), origin, 'replaced')",
+            [json.dumps(list(truth))],
+        )
+        catalog.set_note("thresholds", None)
+    (folder / "camit.toml").write_text(
+        f"classes = {json.dumps(sorted(set(truth.values())))}\n{settings}"
+    )
+    return truth
+
+
+def score(folder, truth, query):
+    with open_catalog(folder) as catalog:
+        found = dict(catalog.execute(query))
+    right = np.mean([label == truth[box] for box, label in found.items()]) if found else np.nan
+    return {"right, %": 100 * right, "kept, %": 100 * len(found) / len(truth)}
+
+
+VOTES = "SELECT box, label FROM votes WHERE label IS NOT NULL AND role = "
+QUERIES = {
+    "first teacher": f"{VOTES} 'first'",
+    "teachers agree": f"{VOTES} 'first' INTERSECT {VOTES} 'second'",
+    "all four agree": " INTERSECT ".join(
+        f"{VOTES} '{r}'" for r in ("first", "second", "first student", "second student")
+    ),
+    "consensus": "SELECT id, label FROM boxes WHERE label IS NOT NULL",
+}
+
+
+def one_seed(folder, seed):
+    """Each teacher is wrong on 20%: on a shared 10%, both name the class whose mean is nearest."""
+    truth, rng = unlabelled(folder, 1), np.random.default_rng(seed)
+    with open_catalog(folder, write=True) as catalog:
+        boxes = list(catalog.boxes())
+        names, y = np.unique([truth[box.id] for box in boxes], return_inverse=True)
+        x = unit(embed_boxes(boxes, Embedder(DEFAULT_ENCODER)).embedding)
+        means = unit([x[y == c].mean(0) for c in range(len(names))])
+        alike = (means @ means.T - 2 * np.eye(len(names))).argmax(1)
+        shared = rng.random(len(y)) < 0.1
+        for role in ("first", "second"):
+            own = ~shared & (rng.random(len(y)) < 1 / 9)
+            said = np.where(
+                shared, alike[y], (y + own * rng.integers(1, len(names), len(y))) % len(names)
+            )
+            for box, name in zip(boxes, names[said], strict=True):
+                answer = json.dumps({"name": name, "confidence": rng.uniform(0.5, 1)})
+                catalog.execute(
+                    "INSERT INTO replies VALUES (?, ?, 'simulated', ?, ?, 0)",
+                    (box.id, role, answer, answer),
+                )
+    began = time.process_time()
+    camit.build(folder, stages=["students", "consensus"])
+    rows = {name: score(folder, truth, query) for name, query in QUERIES.items()}
+    rows["consensus"]["CPU seconds"] = time.process_time() - began
+    return rows
+
+
+def simulated(folder):
+    runs = [one_seed(folder / str(seed), seed) for seed in range(3)]
+    return {
+        name: {key: np.mean([run[name][key] for run in runs]) for key in row}
+        for name, row in runs[0].items()
+    }
+
+
+def real(folder):
+    small = '{model = "HuggingFaceTB/SmolVLM-256M-Instruct"}'
+    truth = unlabelled(
+        folder,
+        95,
+        f"first_teacher = {small}\nsecond_teacher = {small}\nconsensus = {{min_class = 1, min_cell = 1}}",
+    )
+    camit.build(folder, stages=["label", "students", "consensus"])
+    return {
+        name: {**score(folder, truth, query), "crops": len(truth)}
+        for name, query in QUERIES.items()
+    }
+
+
+if __name__ == "__main__":
+    for part in parts(simulated, real):
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = part(Path(scratch))
+        Results(__file__).add(part.__name__, rows)

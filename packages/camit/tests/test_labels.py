@@ -1,0 +1,268 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.cbook import get_sample_data
+from PIL import Image
+from servers import OpenAI
+from tiny_models import COLOURS, write_photos
+
+import camit
+from camit._shared.vision.images import read_image
+from camit.annotate import batches
+from camit.annotate.heads import head_scores
+from camit.annotate.students import assign_folds
+from camit.filter.faces import FaceFinder
+from camit.settings import Asker
+from camit.vlm import server as served
+from camit.vlm.forms import Form, Question
+
+ROLES = "SELECT role, count(*) FROM replies GROUP BY role"
+
+
+def colour(image):
+    centre = np.asarray(image.convert("RGB"), float)[14:18, 14:18].mean((0, 1))
+    return min(COLOURS, key=lambda name: np.abs(centre - COLOURS[name]).sum())
+
+
+def truthful(model, image, prompt):
+    return {"name": f"A {colour(image).upper()} one.", "confidence": 0.95, "real": True}
+
+
+@pytest.fixture
+def teachers(configure, tiny_dino, monkeypatch, sql):
+    """40 unlabelled discs of four colours, and two teachers at a cent a crop."""
+    monkeypatch.setattr(batches, "POLL_SECONDS", 0)
+    camit.import_photos("ds", write_photos(Path("in/2015"), COLOURS, 10).parent)
+    sql("UPDATE photos SET faces = '[]'")
+    with OpenAI(truthful) as server:
+
+        def setup(second=(), **more):
+            paid = {"server": server.url, "price_in": 0, "price_out": 1e4 / 30}
+            configure(
+                **{
+                    "classes": list(COLOURS),
+                    "first_teacher": {"model": "one", **paid},
+                    "second_teacher": {"model": "two", **paid, **dict(second)},
+                    "students": {"encoder": str(tiny_dino)},
+                    "consensus": {"min_class": 5},
+                    **more,
+                }
+            )
+
+        server.setup = setup
+        setup()
+        yield server
+
+
+def test_four_models_must_agree(teachers, command, sql):
+    """The first teacher calls yellow green, and both call one red disc blue."""
+    odd = np.asarray(read_image("in/2015/red/0.png"), float)
+
+    def say(model, image, prompt):
+        name = colour(image)
+        assert (model == "two") == ("may be a" in prompt)
+        if np.abs(np.asarray(image) - odd).mean() < 9:
+            name = "blue"
+        return {
+            "name": "green" if (model, name) == ("one", "yellow") else name,
+            "confidence": "90%",
+            "real": True,
+        }
+
+    teachers.say = say
+    teachers.setup(stages=["label", "students", "consensus"])
+    printed = command("camit", "build", "ds")
+    assert "about $0.40" in printed.err
+    found = sql(
+        "SELECT path, label, labelled_by FROM boxes JOIN photos ON photos.id = photo WHERE label IS NOT NULL"
+    )
+    assert all(
+        Path(path).parent.name == label and by.startswith("models: one, two")
+        for path, label, by in found
+    )
+    assert len(found) >= 20
+    assert "yellow" not in {label for _, label, _ in found}
+    teachers.setup(
+        stages=["label", "students", "consensus"], consensus={"min_class": 5, "teachers": 0.91}
+    )
+    command("camit", "build", "ds")
+    assert sql("SELECT count(label) FROM boxes") == [0]
+    assert (teachers.billed.total(), max(teachers.billed.values())) == (80, 1)
+
+
+def test_rare_names_do_not_reach_the_second_teacher(teachers, command, sql):
+    for path in sorted(Path("in/2015/red").iterdir())[4:]:
+        path.unlink()
+    command("camit", "label", "ds")
+    assert sql(ROLES) == [("first", 34), ("second", 30)]
+
+
+def test_it_stops_at_the_budget_and_goes_on_when_that_is_raised(teachers, refused, command, sql):
+    teachers.setup(budget=0.555)
+    assert "$0.55 of $0.56 is spent" in refused("camit", "label", "ds")
+    assert sql(ROLES) == [("first", 40), ("second", 15)]
+    teachers.setup(budget=1)
+    command("camit", "label", "ds")
+    assert (teachers.billed.total(), max(teachers.billed.values())) == (80, 1)
+
+
+def test_faults_are_retried_and_an_outage_keeps_what_was_paid(teachers, refused, command, sql):
+    soon = {"retry-after-ms": 1}
+    teachers.faults = [(429, {}, soon), (500, b"oops", soon), None]
+    working = teachers.answer
+    teachers.answer = lambda r: (503, {}, soon) if teachers.billed.total() >= 20 else working(r)
+    assert "answers 503" in refused("camit", "label", "ds")
+    assert sql(ROLES) == [("first", teachers.billed.total())]
+    teachers.answer = working
+    command("camit", "label", "ds")
+    assert (teachers.billed.total(), max(teachers.billed.values())) == (80, 1)
+
+
+def test_keys_go_only_where_they_belong(teachers, refused, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
+    monkeypatch.setenv("CAMIT_API_KEY", "for-others")
+    working = teachers.answer
+    teachers.answer = lambda r: working(r) and (400, {"error": {"message": "bad key for-others"}})
+    assert "for-others" not in refused("camit", "label", "ds")
+    assert teachers.keys == {"Bearer for-others"}
+    monkeypatch.delenv("OPENAI_API_KEY")
+    with pytest.raises(camit.InputError, match="OPENAI_API_KEY is not set"):
+        served.ServerAssistant(Asker(server="https://api.openai.com/v1"), "content")
+
+
+def test_an_unparsable_reply_is_stored_and_is_no_answer(teachers, configure, command, sql):
+    replies = {
+        "red": "I cannot say.",
+        "green": '```json\n{"interior": true, "close_up": false, "toy": false}\n```',
+        "blue": {"interior": False, "close_up": False, "toy": False},
+        "yellow": {"interior": False},
+    }
+    teachers.say = lambda _, image, __: replies[colour(image)]
+    configure(content={"model": "free", "server": teachers.url})
+    assert "20 replies of free cannot be parsed" in command("camit", "content", "ds").err
+    assert Counter(sql("SELECT content, reason FROM boxes")) == {
+        (None, None): 20,
+        (1, "an interior"): 10,
+        (0, None): 10,
+    }
+    assert sql("SELECT count(*) FROM replies WHERE text = 'I cannot say.' AND answer IS NULL") == [
+        10
+    ]
+    replies["red"] = replies["yellow"] = replies["blue"]
+    command("camit", "content", "ds")
+    assert (sql("SELECT count(content) FROM boxes"), teachers.billed.total()) == ([40], 60)
+
+
+def test_a_server_sees_no_face(configure, command):
+    Path("in/2015").mkdir(parents=True)
+    read_image(get_sample_data("grace_hopper.jpg", asfileobj=False)).save("in/2015/a.jpg")
+    camit.import_photos("ds", "in")
+    seen = []
+    with OpenAI(lambda _, image, __: seen.append(image) or "") as server:
+        configure(content={"model": "any", "server": server.url})
+        command("camit", "content", "ds")
+    assert max((face[4] for face in FaceFinder()(seen[0])), default=0) < 0.3
+
+
+def test_batches_are_split_and_only_the_missing_are_sent_again(teachers, command, sql, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_REQUESTS", 16)
+    teachers.setup({"batch": True})
+    teachers.endings = ["expired", "failed", "completed", "failed", "failed"]
+    command("camit", "label", "ds")
+    sizes = [
+        len(teachers.files[b["input_file_id"]].splitlines()) for b in teachers.batches.values()
+    ]
+    assert sizes == [16, 16, 8, 16, 8, 8, 8, 8]
+    assert (teachers.billed.total(), max(teachers.billed.values())) == (80, 1)
+    assert sql("SELECT total(cost) FROM replies WHERE role = 'second'") == [pytest.approx(0.2)]
+    rows = sql(
+        "SELECT path, votes.label FROM votes JOIN photos ON photos.id = box WHERE role = 'second'"
+    )
+    assert [Path(path).parent.name == label for path, label in rows] == [True] * 40
+
+
+def test_a_batch_file_stays_under_its_size(teachers, command, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_BYTES", 20_000)
+    teachers.setup({"batch": True})
+    command("camit", "label", "ds")
+    sizes = [len(teachers.files[b["input_file_id"]]) for b in teachers.batches.values()]
+    assert (len(sizes) > 2, max(sizes) <= 20_000, teachers.billed.total()) == (True, True, 80)
+
+
+def test_a_batch_whose_id_was_lost_is_found_not_sent_again(teachers, refused, command, sql):
+    teachers.setup({"batch": True})
+    teachers.lose_reply = True
+    assert "does not answer" in refused("camit", "label", "ds")
+    teachers.setup({"batch": False})
+    command("camit", "label", "ds")
+    assert (len(teachers.batches), max(teachers.billed.values())) == (1, 1)
+    assert sql(ROLES) == [("first", 40), ("second", 40)]
+
+
+@pytest.mark.parametrize("method", ["head", "deit"])
+def test_students_find_a_wrong_imported_label(method, configure, tiny_dino, command):
+    from camit.encoders.jobs import Jobs
+    from camit.encoders.presets import PRESETS
+
+    write_photos(Path("in"), ["red", "green"], 15)
+    rows = [
+        f"{path},{'green' if path.match('red/3.png') else path.parent.name},2015\n"
+        for path in sorted(Path("in").glob("*/*"))
+    ]
+    Path("m.csv").write_text("path,label,year\n" + "".join(rows))
+    camit.import_photos("ds", "m.csv")
+    vit = Jobs(preset=PRESETS["tiny"], resolution=16, tested={}).new(Path("vit"), 0, "cpu")
+    start = {"head": str(tiny_dino), "deit": vit}[method]
+    configure(
+        students={"method": method, "encoder": start, "epochs": 60, "batch_size": 24},
+        consensus={"students": 0.5},
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("camit.annotate.deit.LR", 0.02)  # for so few steps
+        command("camit", "students", "ds", "--json", "o.json")
+    (found,) = json.loads(Path("o.json").read_text())["results"]
+    assert (found["path"].endswith("red/3.png"), found["suggested"]) == (True, "red")
+
+
+def test_no_row_is_predicted_by_a_head_that_saw_it():
+    rng = np.random.default_rng(0)
+    x, y = np.repeat(rng.normal(size=(150, 64)), 2, 0), np.repeat(rng.integers(2, size=150), 2)
+    folds = assign_folds([str(i // 2) for i in range(300)], list(map(str, y)))
+    assert np.mean(head_scores(x, y, folds, "cpu").argmax(1) == y) < 0.62
+    assert np.mean(head_scores(x, y, np.arange(300) % 5, "cpu").argmax(1) == y) > 0.9
+
+
+@given(st.text("{}[]\"':,% 0123456789.-etoyrunNa\\", max_size=40))
+def test_any_reply_gives_a_probability_or_nothing(text):
+    for reply in (text, f'{{"toy": {text}}}'):
+        answer = Form((Question("toy", "yes", ""),)).parse(reply)
+        assert answer is None or 0 <= answer["toy"] <= 1
+
+
+@pytest.mark.hub
+def test_a_local_model_answers_as_it_would_to_each_question_alone(hub):
+    from camit.vlm.local import LocalAssistant
+
+    assistant, image = (
+        LocalAssistant(hub("HuggingFaceTB/SmolVLM-256M-Instruct"), "cpu", ""),
+        Image.new("RGB", (64, 64), "red"),
+    )
+    red = Question("red", "yes", "Is this picture red?")
+    form = Form(
+        (
+            Question("name", "text", "What colour is this?"),
+            Question("sure", "sure", ""),
+            Question("dog", "yes", "Is there a dog?"),
+            red,
+        )
+    )
+    together, alone = (
+        json.loads(reply.text) for reply in assistant.ask([(image, form), (image, Form((red,)))])
+    )
+    assert "red" in together["name"].lower()
+    assert together["dog"] < 0.5 < together["red"] == pytest.approx(alone["red"], abs=1e-3)
