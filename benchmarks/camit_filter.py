@@ -41,7 +41,7 @@ def make(folder, sets):
 
 
 def detection(catalog, min_side):
-    """At IoU 0.5. A box on a vehicle that is too small, or in a region KITTI leaves out, is passed over."""
+    """At IoU 0.5. Boxes on too small a vehicle, or in regions KITTI leaves out, do not count."""
     counts = Counter()
     for path in photos("street/images"):
         rows = [
@@ -102,7 +102,8 @@ def build(folder, results):
             {s: {fate: fates[s, fate] for fate in stages} for s in sets},
         )
         checked = catalog.execute(
-            "SELECT label = 'rejected', content FROM boxes WHERE label IN ('rejected', 'cars') AND content IS NOT NULL"
+            "SELECT label = 'rejected', content FROM boxes WHERE label IN ('rejected', 'cars') "
+            "AND content IS NOT NULL"
         )
         bad, score = np.transpose(checked.fetchall())
         dropped = score >= catalog.settings.content.probability

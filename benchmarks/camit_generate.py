@@ -52,7 +52,8 @@ def one_seed(pipeline, folder, seed):
             )
         camit(
             "generate", "evaluate", dataset, folder / "no-year", folder / "year-aware", *SAMPLING,
-            "--resolution", 56, "--seed", seed, "--out", folder / "generated", "--json", scores, "--report", folder / "report.html",
+            "--resolution", 56, "--seed", seed, "--out", folder / "generated",
+            "--json", scores, "--report", folder / "report.html",
         )  # fmt: skip
         camit(
             "generate",

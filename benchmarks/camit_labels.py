@@ -24,7 +24,8 @@ def unlabelled(folder, every, settings=""):
     with open_catalog(folder, write=True) as catalog:
         truth = {box.id: box.label for box in catalog.labelled()[::every]}
         catalog.execute(
-            "UPDATE boxes SET given = NULL, origin = iif(id IN (SELECT value FROM json_each(?)), origin, 'replaced')",
+            "UPDATE boxes SET given = NULL, origin = iif(id IN (SELECT value "
+            "FROM json_each(?)), origin, 'replaced')",
             [json.dumps(list(truth))],
         )
         catalog.set_note("thresholds", None)
@@ -93,7 +94,8 @@ def real(folder):
     truth = unlabelled(
         folder,
         95,
-        f"first_teacher = {small}\nsecond_teacher = {small}\nconsensus = {{min_class = 1, min_cell = 1}}",
+        f"first_teacher = {small}\nsecond_teacher = {small}\nconsensus = "
+        f"{{min_class = 1, min_cell = 1}}",
     )
     camit.build(folder, stages=["label", "students", "consensus"])
     return {

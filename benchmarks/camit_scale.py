@@ -49,11 +49,13 @@ def million(folder):
         )
     with open_catalog(dataset, write=True) as catalog:
         catalog.execute(
-            "UPDATE photos SET fetch = 'done', vehicles = 1, faces = '[]', width = 640, height = 480"
+            "UPDATE photos SET fetch = 'done', vehicles = 1, faces = '[]', width = 640, "
+            "height = 480"
         )
         chance = "abs(random() % 1000) / 1000.0"
         catalog.execute(
-            f"UPDATE boxes SET (x1, y1, x2, y2) = (0, 0, 300, 200), score = 0.5 + {chance} / 2, content = {chance} * 0.55, content_kind = 'an interior', occlusion = {chance} * 0.22"
+            f"UPDATE boxes SET (x1, y1, x2, y2) = (0, 0, 300, 200), score = 0.5 + {chance} / 2, "
+            f"content = {chance} * 0.55, content_kind = 'an interior', occlusion = {chance} * 0.22"
         )
         catalog.execute(
             "INSERT INTO signatures SELECT id, zeroblob(768), zeroblob(768) FROM photos"
@@ -88,7 +90,7 @@ def million(folder):
 
 
 def search(folder):
-    """A million vectors with the real cars' mean and covariance; 10,000 have a copy at cosine 0.9 to 0.99."""
+    """A million vectors spread as the real cars are; 10,000 have a copy at cosine 0.9 to 0.99."""
     camit.import_photos(folder, data() / "cars/manifest.csv")
     real, rng = (
         unit(embed_dataset(folder, Embedder(DEFAULT_ENCODER), need_split=False).embedding),
@@ -131,7 +133,7 @@ def serve(photos):
 
 
 def download(folder):
-    """Real car photos from a loopback server that waits 50 ms. Neither tool resizes or re-encodes."""
+    """Real photos from a loopback server that waits 50 ms. Neither tool resizes or re-encodes."""
     uv, peer = os.environ.get("UV", "uv"), folder / "peer"
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, peer], check=True)
     subprocess.run(

@@ -121,10 +121,18 @@ class Flickr(Server):
 def flickr_photo(number, taken):
     uploaded = datetime.fromisoformat(taken).replace(tzinfo=UTC).timestamp() + 366 * 86400
     return {
-        "id": str(number), "owner": f"{number % 7}@N0", "ownername": "Owner", "title": f"car {number}", "tags": "a b",
-        "license": [4, "0"][number % 2], "datetaken": taken, "datetakenunknown": "0", "datetakengranularity": 0,
-        "dateupload": str(int(uploaded)), "url_z": f"http://127.0.0.1:9/{number}_z.jpg",
-    }  # fmt: skip
+        "id": str(number),
+        "owner": f"{number % 7}@N0",
+        "ownername": "Owner",
+        "title": f"car {number}",
+        "tags": "a b",
+        "license": [4, "0"][number % 2],
+        "datetaken": taken,
+        "datetakenunknown": "0",
+        "datetakengranularity": 0,
+        "dateupload": str(int(uploaded)),
+        "url_z": f"http://127.0.0.1:9/{number}_z.jpg",
+    }
 
 
 class OpenAI(Server):

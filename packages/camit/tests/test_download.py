@@ -91,7 +91,10 @@ def test_so_does_a_redirect_to_one(monkeypatch, refused):
 
 
 def test_which_addresses_are_public():
-    private = "127.0.0.1 10.0.0.1 169.254.0.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 fe80::1%1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::"
+    private = (
+        "127.0.0.1 10.0.0.1 169.254.0.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 fe80::1%1 fd00::1 "
+        "::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::"
+    )
     assert not any(map(fetching.is_public, private.split()))
     assert all(map(fetching.is_public, ["1.2.3.4", "2600::1", "64:ff9b::102:304"]))
 
@@ -171,8 +174,10 @@ def test_it_runs_inside_a_notebook_s_loop():
 
 def test_the_audit_of_dates(command):
     forms = [
-        '<head><meta property="article:published_time" content="{}-03-04T10:00:00Z"></head><body>a</body>',
-        '<head><script type="application/ld+json">{{"datePublished": "{}-03-04"}}</script></head><body>a</body>',
+        '<head><meta property="article:published_time" '
+        'content="{}-03-04T10:00:00Z"></head><body>a</body>',
+        '<head><script type="application/ld+json">{{"datePublished": '
+        '"{}-03-04"}}</script></head><body>a</body>',
         '<body><p>Posted <time datetime="{}-03-04">then</time></p></body>',
     ]
     gaps = [0, 1, 2, 3, 4, 5, 6, -7]

@@ -29,7 +29,8 @@ def contents(folder, sql):
 @pytest.mark.parametrize("form", ["parquet", "folders", "coco", "camit"])
 def test_importing_an_export_gives_the_same_data_set(form, dataset, sql, command, refused):
     sql(
-        """UPDATE photos SET "group" = 'car ' || id, owner = 'Zoë | <b>', licence = 'CC BY 2.0', title = '=1+1, "x"', url = 'http://127.0.0.1:9/' || id"""
+        """UPDATE photos SET "group" = 'car ' || id, owner = 'Zoë | <b>', licence = 'CC BY """
+        """2.0', title = '=1+1, "x"', url = 'http://127.0.0.1:9/' || id"""
     )
     sql("UPDATE boxes SET given = '../up/CON' WHERE given = 'synthetic van'")
     sql("UPDATE boxes SET given = NULL, split = NULL WHERE id = 1")
@@ -88,7 +89,8 @@ def test_a_split_keeps_copies_and_a_photo_s_boxes_on_one_side(manifest, sql):
         )
     camit.import_photos("ds", "cars/photos")
     sql(
-        "INSERT INTO boxes (photo, origin, x1, y1, x2, y2, given) SELECT id, 'imported', 0, 0, 9, 9, 'bus' FROM photos WHERE id % 9 = 0"
+        "INSERT INTO boxes (photo, origin, x1, y1, x2, y2, given) SELECT id, 'imported', 0, 0, 9, "
+        "9, 'bus' FROM photos WHERE id % 9 = 0"
     )
     camit.split("ds", test_per_cell=4)
     sides = {

@@ -79,7 +79,8 @@ def test_four_models_must_agree(teachers, command, sql):
     printed = command("camit", "build", "ds")
     assert "about $0.40" in printed.err
     found = sql(
-        "SELECT path, label, labelled_by FROM boxes JOIN photos ON photos.id = photo WHERE label IS NOT NULL"
+        "SELECT path, label, labelled_by FROM boxes JOIN photos ON photos.id = photo "
+        "WHERE label IS NOT NULL"
     )
     assert all(
         Path(path).parent.name == label and by.startswith("models: one, two")

@@ -133,7 +133,8 @@ def test_in_chromium(serve, sql, command):
     sql(f'UPDATE photos SET title = "{MARKUP}"')
     sql(f"""UPDATE boxes SET given = "{MARKUP}" WHERE given = 'synthetic mini'""")
     sql(
-        "INSERT INTO votes SELECT id, 'student', 'm', iif(id = 7, 'synthetic van', label), 0.9 FROM boxes"
+        "INSERT INTO votes SELECT id, 'student', 'm', iif(id = 7, 'synthetic van', label), 0.9 "
+        "FROM boxes"
     )
     process, url = serve()
     with sync_playwright() as playwright:

@@ -171,11 +171,13 @@ def test_the_reservoir_follows_equation_6(year, each):
 
 def test_all_methods_run_learn_and_never_touch_a_test_crop(dataset, command, sql, monkeypatch):
     sql(
-        """UPDATE photos SET "group" = 'g' WHERE id IN (SELECT min(photo) FROM boxes GROUP BY split)"""
+        """UPDATE photos SET "group" = 'g' WHERE id IN (SELECT min(photo) """
+        """FROM boxes GROUP BY split)"""
     )
     barred = set(
         sql(
-            """SELECT path FROM boxes JOIN photos ON photos.id = photo WHERE split = 'test' OR "group" = 'g'"""
+            """SELECT path FROM boxes JOIN photos ON photos.id = photo """
+            """WHERE split = 'test' OR "group" = 'g'"""
         )
     )
     opened, read = set(), crops.read_image
@@ -341,8 +343,8 @@ from camit.training.loop import accelerator_for
 accelerator, _ = accelerator_for("cpu")
 torch.manual_seed(0)
 q, k = torch.randn(2, 2, 3, 5)
-loss = accelerator.reduce(contrastive_loss(q[accelerator.process_index], k[accelerator.process_index]), "mean")
-torch.save(loss, f"loss{accelerator.process_index}.pt")
+rank = accelerator.process_index
+torch.save(accelerator.reduce(contrastive_loss(q[rank], k[rank]), "mean"), f"loss{rank}.pt")
 main()
 """
     )

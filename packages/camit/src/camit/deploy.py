@@ -62,7 +62,10 @@ def _vehicles(paths: list[Path], settings: Detect, device: str) -> list[Crop]:
                 empty += [] if own else [path]
             advance(1)
     if empty:
-        problem = f"No vehicle of {settings.min_side} pixels or more is in {len(empty):,} photo(s), such as {empty[0]}."
+        problem = (
+            f"No vehicle of {settings.min_side} pixels or more is in {len(empty):,} photo(s), "
+            f"such as {empty[0]}."
+        )
         if not crops:
             raise InputError(f"{problem} Leave --detect out.")
         warnings.warn(problem, stacklevel=2)
@@ -98,7 +101,11 @@ def label_photos(model: Model, photos: Path, out: Path, detect: Detect | None = 
             if isinstance(answer, UnreadableImage):
                 warnings.warn(f"{answer} Skipped.", stacklevel=2)
             else:
-                row = [str(item.path), *answer, *item.corners] if detect else [str(item), *answer]
+                row = (
+                    [str(item.path), *answer, *(item.corners or ())]
+                    if isinstance(item, Crop)
+                    else [str(item), *answer]
+                )
                 file.write(csv_line(row).encode(errors="surrogateescape"))
                 counts[answer.label] += 1
             advance(1)

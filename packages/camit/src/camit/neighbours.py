@@ -1,5 +1,7 @@
 """Finds copies among many photos: near vectors, and a check of the pixels."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
@@ -72,7 +74,7 @@ def _indexed(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.pad(vectors[some].astype(np.float32), ((0, 0), (0, padding)))
 
     width, lists = vectors.shape[1] + padding, int(len(rows) ** 0.5)
-    index = faiss.index_factory(width, f"IVF{lists},PQ{width // 4}x4fs")
+    index: Any = faiss.index_factory(width, f"IVF{lists},PQ{width // 4}x4fs")
     index.cp.niter, index.nprobe = 10, 12
     index.train(load(np.sort(np.random.default_rng(0).choice(rows, 40 * lists, replace=False))))
     blocks = np.array_split(rows, len(rows) // (8 * _BLOCK) + 1)

@@ -31,7 +31,7 @@ _SIDE_FILES = r"[^/]*\.(json|txt|model|jinja)"
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model's folder (or MoCo file), the library that reads it, and a hash of its weights and settings."""
+    """A model's folder or MoCo file, its library, and a hash of its weights and settings."""
 
     name: str
     folder: Path

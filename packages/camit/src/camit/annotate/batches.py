@@ -124,7 +124,8 @@ class _Batches:
         self.catalog.execute("UPDATE batches SET remote = ? WHERE id = ?", (batch.id, key))
         self.catalog.commit(self.stage.name)
         say(
-            f"Sent {len(boxes):,} crops as {batch.id}. You may stop and run the command again later."
+            f"Sent {len(boxes):,} crops as {batch.id}. You may stop and run the command "
+            "again later."
         )
         return len(boxes)
 

@@ -19,9 +19,13 @@ _STEPS = {
     "named by the second teacher too": "b.label IS NOT NULL",
     "the teachers agree": "a.label = b.label",
     "the students agree with them": "a.label = c.label AND a.label = d.label",
-    "all four are sure enough": "min(a.confidence, b.confidence) >= :teachers AND min(c.confidence, d.confidence) >= :students",
+    "all four are sure enough": (
+        "min(a.confidence, b.confidence) >= :teachers AND min(c.confidence, d.confidence) >= "
+        ":students"
+    ),
 }
-_FAILED = f"CASE {' '.join(f'WHEN ({rule}) IS NOT 1 THEN {i}' for i, rule in enumerate(_STEPS.values()))} END"
+_WHENS = (f"WHEN ({rule}) IS NOT 1 THEN {i}" for i, rule in enumerate(_STEPS.values()))
+_FAILED = f"CASE {' '.join(_WHENS)} END"
 
 
 def consensus(catalog: Catalog) -> Listing:
@@ -32,7 +36,8 @@ def consensus(catalog: Catalog) -> Listing:
     catalog.execute("UPDATE boxes SET agreed = NULL, agreed_by = NULL WHERE agreed IS NOT NULL")
     catalog.execute(
         "UPDATE boxes SET agreed = found.label, agreed_by = models FROM (SELECT boxes.id, a.label, "
-        "'models: ' || a.model || ', ' || b.model || ', and two students (' || c.model || ')' AS models "
+        "'models: ' || a.model || ', ' || b.model || ', and two students (' || c.model || ')' "
+        "AS models "
         f"FROM {_VOTES} WHERE {_FAILED} IS NULL) AS found WHERE boxes.id = found.id",
         least,
     )

@@ -98,7 +98,7 @@ def deit_probabilities(
             raise InputError(
                 f"A fold has {len(rows):,} crops, too few for a batch. Lower students.batch_size."
             )
-        taught = [boxes[i]._replace(label=str(y[i])) for i in rows]
+        taught = [boxes[i]._replace(label=str(y[i])) for i in rows.tolist()]
         torch.manual_seed(0)
         task = Deit(Encoder(base, device=device), found.shape[1], recipe.epochs)
         _fit(
@@ -108,7 +108,7 @@ def deit_probabilities(
             home / f"{base.fingerprint[:8]}-{digest(taught)}-{recipe.epochs}.npz",
             f"DeiT, fold {fold + 1}",
         )
-        crops = Crops([boxes[i] for i in held], task.encoder.size)
+        crops = Crops([boxes[i] for i in held.tolist()], task.encoder.size)
         for part in batched(range(len(held)), 64):
             pixels = np.stack([task.encoder.prepare(crops.get(i)[0]) for i in part])
             with torch.no_grad():

@@ -14,7 +14,7 @@ _YEAR_WEIGHT, _YEAR_REACH = 0.15, 3.0
 
 
 def with_years(embeddings: np.ndarray, years: np.ndarray) -> np.ndarray:
-    """Unit embeddings with a smooth code of the year, since not every model exists in every year."""
+    """Unit embeddings with a smooth code of the year, since models come and go."""
     code = np.exp(
         -(((years[:, None] - np.arange(years.min(), years.max() + 1)) / _YEAR_REACH) ** 2)
     )

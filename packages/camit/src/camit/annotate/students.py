@@ -31,7 +31,10 @@ def students(catalog: Catalog, *, device: str = "auto") -> Listing:
     """Predict each crop by the fold that did not see it, and list likely mistakes of imports."""
     # Those that raters rejected take part too, or the labels would change with each verdict.
     kept = "coalesce(boxes.dropped, 'review') = 'review'"
-    both = f"{kept} AND given IS NULL AND proposed IS NOT NULL AND ({_VOTE.format('second')}) IS NOT NULL"
+    both = (
+        f"{kept} AND given IS NULL AND proposed IS NOT NULL "
+        f"AND ({_VOTE.format('second')}) IS NOT NULL"
+    )
     lessons = {
         "first student": ("proposed", both),
         "second student": (f"({_VOTE.format('second')})", both),

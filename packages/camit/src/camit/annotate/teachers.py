@@ -44,7 +44,10 @@ class Second(Teaching):
 
     def form(self, box: Box) -> Form:
         thing = self.settings.object
-        ask = f"This {thing} may be a {box.proposed}. If so, repeat that name; if not, give its make and model."
+        ask = (
+            f"This {thing} may be a {box.proposed}. If so, repeat that name; "
+            "if not, give its make and model."
+        )
         real = Question("real", "yes", f"Is this a photo of a real {thing}?")
         return Form((Question("name", "text", ask), _SURE, real))
 

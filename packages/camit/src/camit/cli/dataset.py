@@ -70,7 +70,10 @@ def import_(
         raise InputError("--column takes FIELD=NAME, as in --column url=photo_address.")
     renamed = {key: name for key, _, name in (pair.partition("=") for pair in column or ())}
     done = import_photos(dataset, source, photos=photos, columns=renamed)
-    note = f"{done.added:,} added, {done.changed:,} changed, {done.same:,} there already, {done.skipped:,} skipped."
+    note = (
+        f"{done.added:,} added, {done.changed:,} changed, {done.same:,} there already, "
+        f"{done.skipped:,} skipped."
+    )
     table = by_class_and_year("Boxes", {k: f"{n:,}" for k, n in done.cells.items()}, note)
     results = [
         {"label": label, "year": year, "boxes": n} for (label, year), n in done.cells.items()
@@ -169,8 +172,12 @@ def split(
         if cell.train + cell.test < 2 * test_per_cell or 2 * cell.test < test_per_cell
     }
     note = (
-        f"{sum(cell.train for cell in cells):,} for training and {sum(cell.test for cell in cells):,} for testing. "
-        + f"* marks {len(thin)} thin cell(s); {sum(not cell.test for cell in cells)} have no test box."
+        f"{sum(cell.train for cell in cells):,} for training and "
+        f"{sum(cell.test for cell in cells):,} for testing. "
+        + (
+            f"* marks {len(thin)} thin cell(s); {sum(not cell.test for cell in cells)} have no "
+            "test box."
+        )
         * bool(thin)
     )
     texts = {

@@ -25,7 +25,9 @@ STAGE_HELP = {
     "faces": "Find the faces that are blurred in whatever is shown, sent or exported.",
     "occlusion": "Drop boxes that another vehicle hides.",
     "label": "Have two vision-language models name the unlabelled crops, within the budget.",
-    "students": "Train students on the teachers' labels; on imported ones, list the likely mistakes.",
+    "students": (
+        "Train students on the teachers' labels; on imported ones, list the likely mistakes."
+    ),
     "consensus": "Label the crops on which both teachers and both students agree.",
 }
 
@@ -89,7 +91,7 @@ def status(
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
-    """Show what each stage keeps and drops. The report has samples on either side of each threshold.
+    """Show what each stage keeps and drops. The report has samples around each threshold.
 
     Example: camit status ds --report funnel.html
     """

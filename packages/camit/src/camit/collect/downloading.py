@@ -114,7 +114,8 @@ def _store(data: bytes, path: Path) -> None:
 
 def _coverage(catalog: Catalog, config: dict[str, object]) -> Listing:
     cells = catalog.execute(
-        "SELECT label, year, count(DISTINCT iif(fetch = 'done', photo, NULL)), count(DISTINCT photo) "
+        "SELECT label, year, count(DISTINCT iif(fetch = 'done', photo, NULL)), "
+        "count(DISTINCT photo) "
         "FROM boxes JOIN photos ON photos.id = photo WHERE fetch IS NOT NULL GROUP BY 1, 2"
     ).fetchall()
     outcomes = catalog.execute(

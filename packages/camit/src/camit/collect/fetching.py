@@ -30,7 +30,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class Failure(Exception):
-    """`state` is ``retry``, ``gone`` or ``refused``. `wait` is None if this run should not retry."""
+    """`state` is ``retry``, ``gone`` or ``refused``. With no `wait`, this run does not retry."""
 
     def __init__(self, state: str, reason: str, wait: float | None = None) -> None:
         super().__init__(reason)

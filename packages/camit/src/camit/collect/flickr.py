@@ -215,7 +215,8 @@ def collect(dataset: str | Path) -> Listing:
         calls = len(todo) * (2 + settings.per_query // PER_PAGE)
         if todo:
             say(
-                f"{len(todo):,} searches: up to about {duration(3600 * calls / settings.calls_per_hour)}."
+                f"{len(todo):,} searches: up to about "
+                f"{duration(3600 * calls / settings.calls_per_hour)}."
             )
         catalog.begin_stage("collect", settings.model_dump())
         catalog.commit("collect")

@@ -101,10 +101,11 @@ def _row_reader(table: Table, base: str) -> Callable[[dict[str, str]], Iterator[
             path = os.path.expanduser(path.replace("\\", "/"))  # noqa: PTH111
             path = os.path.normpath(path if os.path.isabs(path) else base + path)  # noqa: PTH117
         sized = "width" in cells and "height" in cells and cells.keys() & {"x1", "bbox", "boxes"}
+        credit: dict[str, Any] = {key: cells[key] for key in CREDIT if key in cells}
         record = Record(
             path,
             year,
-            *map(cells.get, CREDIT),  # type: ignore[arg-type]
+            **credit,
             width=round(number(cells["width"])) if sized else None,
             height=round(number(cells["height"])) if sized else None,
             faces=faces_text(json.loads(cells["faces"])) if "faces" in cells else None,

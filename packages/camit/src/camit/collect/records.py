@@ -49,7 +49,8 @@ class Added(NamedTuple):
 _PHOTO = [f'"{name}"' for name in Record._fields[1:13]]
 _BOX = Record._fields[13:16]
 _SAME_BOX = (
-    "boxes.photo = s.photo AND CASE WHEN s.x1 IS NULL THEN origin = 'main' ELSE origin = 'imported' "
+    "boxes.photo = s.photo AND CASE WHEN s.x1 IS NULL THEN origin = 'main' ELSE origin = "
+    "'imported' "
     "AND (boxes.x1, boxes.y1, boxes.x2, boxes.y2) = (s.x1, s.y1, s.x2, s.y2) END"
 )
 

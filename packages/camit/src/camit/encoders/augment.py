@@ -13,8 +13,8 @@ from torch.nn.functional import conv2d, pad
 _GREY = (0.299, 0.587, 0.114)
 
 
-def distort(pixels: Tensor, *, blur: float, solarise: float) -> Tensor:
-    """Pixels (N, 3, H, W), 0 to 255. `blur` and `solarise` are the shares of images that get them."""
+def distort(pixels: Tensor, *, colourless: float, blur: float, solarise: float) -> Tensor:
+    """Pixels (N, 3, H, W), 0 to 255. The keywords are the shares of images that get each."""
     x = pixels.float()
 
     def draw() -> Tensor:
@@ -31,7 +31,7 @@ def distort(pixels: Tensor, *, blur: float, solarise: float) -> Tensor:
     x = x.lerp(grey(x).mean((2, 3), keepdim=True), -contrast).clamp(0, 255)
     x = x.lerp(grey(x), -saturation).clamp(0, 255)
     x = turn_hue(x, hue).clamp(0, 255)
-    x = torch.where(draw() < 0.2, grey(x), x)
+    x = torch.where(draw() < colourless, grey(x), x)
     sigma = (0.1 + 1.9 * draw()) * x.shape[-1] / 224
     x = torch.where(draw() < blur, gaussian_blur(x, sigma.flatten()), x)
     x = torch.where((draw() < solarise) & (x >= 128), 255 - x, x)

@@ -87,6 +87,7 @@ class Jobs:
                 _moco_heads(base),
                 epochs=recipe.epochs,
                 warmup=warmup,
+                colourless=self.preset.colourless,
             )
             crops, size, least = (
                 Crops(boxes, max(encoder.size, 64)),

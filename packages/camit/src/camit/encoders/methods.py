@@ -136,7 +136,8 @@ class _Plan:
         series, years = yearly_encoders(self.start or ""), self.asked or self.years
         if absent := [year for year in years if year not in series]:
             raise InputError(
-                f"--encoder must be the folder that --method reservoir wrote, with the year {absent[0]}."
+                "--encoder must be the folder that --method reservoir wrote, with the year "
+                f"{absent[0]}."
             )
         for year in years:
             boxes = self._labelled([y for y in self.years if y <= year] or [year], gaps=True)

@@ -6,6 +6,7 @@ The authors' checkpoints, and those of CaMiT made with their code, are not for c
 import copy
 import math
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -79,6 +80,7 @@ class MoCo(Task):
         *,
         epochs: int,
         warmup: float,
+        colourless: float,
     ) -> None:
         super().__init__()
         hidden, out = heads["predictor.0.weight"].shape if heads else sizes
@@ -93,12 +95,16 @@ class MoCo(Task):
             # A random, frozen patch embedding is what keeps the training stable.
             parameter.requires_grad_(not name.startswith(("patch_embed", "pos_embed")))
         self.epochs, self.warmup = epochs, warmup
+        self.distort = partial(distort, colourless=colourless)
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         projector, predictor = self.heads.values()
         with torch.no_grad():
             with torch.autocast(first.device.type, enabled=False):
-                views = distort(first, blur=1, solarise=0), distort(second, blur=0.1, solarise=0.2)
+                views = (
+                    self.distort(first, blur=1, solarise=0),
+                    self.distort(second, blur=0.1, solarise=0.2),
+                )
             online = [*self.encoder.parameters(), *projector.parameters()]
             for slow, fast in zip(self.target.parameters(), online, strict=True):
                 slow.lerp_(fast, 1 - momentum(self.epoch / self.epochs))

@@ -51,7 +51,10 @@ class Card:
         faces = (
             f"{self.unsearched:,} images were not searched for faces."
             if self.unsearched
-            else "The faces that a detector found are blurred. It may have missed some, and number plates are not blurred."
+            else (
+                "The faces that a detector found are blurred. "
+                "It may have missed some, and number plates are not blurred."
+            )
         )
         tables = [
             self.table("split", "Splits"),
@@ -59,12 +62,14 @@ class Card:
             self.table(
                 "licence",
                 "Licences",
-                "Each photo keeps its own. Cropping and blurring change a photo, which an ND licence does not allow you to share.",
+                "Each photo keeps its own. Cropping and blurring change a photo, which an ND "
+                "licence does not allow you to share.",
             ),
             self.table(
                 "owner",
                 "Credit",
-                f"Up to {_OWNERS} owners are listed here. Each record names its own owner, licence and address.",
+                f"Up to {_OWNERS} owners are listed here. Each record names its own owner, "
+                "licence and address.",
             ),
             by_class_and_year(
                 "Boxes by class and year",
@@ -75,6 +80,8 @@ class Card:
             f"\n## {t.title}\n\n{t.markdown()}" + f"\n{t.note}\n" * bool(t.note) for t in tables
         )
         return (
-            f"{header}# Data card\n\n{self.cells.total():,} boxes of {len({c for c, _ in self.cells if c}):,} "
-            f"classes, from {min(years)} to {max(years)}, exported by camit as `{form}`. {faces}\n{sections}"
+            f"{header}# Data card\n\n{self.cells.total():,} boxes of "
+            f"{len({c for c, _ in self.cells if c}):,} "
+            f"classes, from {min(years)} to {max(years)}, exported by camit as `{form}`. "
+            f"{faces}\n{sections}"
         )

@@ -122,7 +122,7 @@ def coco(pictures: Iterable[Picture], folder: Path) -> list[str]:
 
 
 def camit(pictures: Iterable[Picture], folder: Path) -> list[str]:
-    """The published layout: ``<split>_blurred/<year>/<id>.jpg`` and ``<split>_annotations.json``."""
+    """As published: ``<split>_blurred/<year>/<id>.jpg`` and ``<split>_annotations.json``."""
     files: dict[str, IO[str]] = {}
     with ExitStack() as stack:
         for picture in pictures:

@@ -142,12 +142,14 @@ class Asking(Stage):
     def finish(self, catalog: Catalog) -> None:
         self.stop_at_budget(catalog)
         unparsed = catalog.one(
-            "SELECT count(*) FROM (SELECT 1 FROM replies WHERE role = ? GROUP BY box HAVING count(answer) = 0)",
+            "SELECT count(*) FROM (SELECT 1 FROM replies WHERE role = ? GROUP BY box HAVING "
+            "count(answer) = 0)",
             self.name,
         )
         if unparsed:
             warnings.warn(
-                f"{unparsed:,} replies of {self.asker.model} cannot be parsed, and count as no answer.",
+                f"{unparsed:,} replies of {self.asker.model} cannot be parsed, and count as "
+                "no answer.",
                 stacklevel=2,
             )
 
@@ -155,8 +157,10 @@ class Asking(Stage):
         waiting, used = self.waiting(catalog), spent(catalog)
         if self.cost and waiting and used + waiting * self.cost > self.settings.budget:
             raise InputError(
-                f"Stopped at the budget: ${used:,.2f} of ${self.settings.budget:,.2f} is spent, and "
-                f"{waiting:,} crops need about ${waiting * self.cost:,.2f}. Raise budget in camit.toml."
+                f"Stopped at the budget: ${used:,.2f} of ${self.settings.budget:,.2f} is "
+                "spent, and "
+                f"{waiting:,} crops need about ${waiting * self.cost:,.2f}. "
+                "Raise budget in camit.toml."
             )
 
 

@@ -22,7 +22,10 @@ from .stage import Job, Stage, Unreadable
 class Dedupe(Stage):
     name = "dedupe"
     batch_size = 128
-    pending = "NOT EXISTS (SELECT 1 FROM signatures WHERE signatures.photo = photos.id AND embedding IS NOT NULL)"
+    pending = (
+        "NOT EXISTS (SELECT 1 FROM signatures WHERE signatures.photo = photos.id "
+        "AND embedding IS NOT NULL)"
+    )
     undo = (
         "UPDATE signatures SET embedding = NULL",
         "UPDATE photos SET twin = NULL",

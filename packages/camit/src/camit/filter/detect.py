@@ -56,10 +56,12 @@ class Detect(Stage):
         )
         # What was measured on the whole photo no longer holds.
         catalog.execute(
-            "UPDATE boxes SET (x1, y1, x2, y2, kind, score, occlusion) = (?, ?, ?, ?, ?, ?, NULL) WHERE id = ?",
+            "UPDATE boxes SET (x1, y1, x2, y2, kind, score, occlusion) = (?, ?, ?, ?, ?, ?, NULL) "
+            "WHERE id = ?",
             (*chief, main.id),
         )
         catalog.database.executemany(
-            "INSERT INTO boxes (photo, origin, x1, y1, x2, y2, kind, score) VALUES (?, 'detected', ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO boxes (photo, origin, x1, y1, x2, y2, kind, score) "
+            "VALUES (?, 'detected', ?, ?, ?, ?, ?, ?)",
             [(main.photo, *other) for other in others],
         )

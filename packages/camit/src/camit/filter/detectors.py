@@ -79,14 +79,16 @@ class Yolo:
         ultralytics = need("ultralytics", "yolo")
         if not getattr(ultralytics.utils, "SAFE_LOAD", False):
             raise InputError(
-                "Ultralytics would run code from the weights. Upgrade it, and let camit import it first."
+                "Ultralytics would run code from the weights. "
+                "Upgrade it, and let camit import it first."
             )
         ultralytics.settings.update({"sync": False})
         try:
             self.model = ultralytics.YOLO(name if name.endswith(".pt") else home / f"{name}.pt")
         except Exception as error:  # its downloader and loader have many ways to fail
             raise InputError(
-                f"Cannot load {name} ({type(error).__name__}). Give detect.model the path of its .pt file."
+                f"Cannot load {name} ({type(error).__name__}). "
+                "Give detect.model the path of its .pt file."
             ) from error
         self.names, self.device = self.model.names, pick_device(device)
 

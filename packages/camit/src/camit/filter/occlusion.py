@@ -71,7 +71,7 @@ class Occlusion(Stage):
         return Segmenter(self.settings.occlusion.model, self.device)
 
     def jobs(self, catalog: Catalog) -> Iterator[Job]:
-        """With the photo's dropped boxes too: a vehicle that is too small to keep can still hide."""
+        """With the photo's dropped boxes: one that is too small to keep can still hide another."""
         return catalog.by_photo(
             f"boxes.dropped IS NULL AND {self.pending}", beside="origin <> 'replaced'"
         )
@@ -87,7 +87,9 @@ class Occlusion(Stage):
 
     def _ratios(self, job: Job, photo: Image.Image) -> list[float]:
         others = self.occluders(job)
-        masks = self.segmenter(photo, [other.crop.corners for other in others]) if others else []
+        masks: Any = (
+            self.segmenter(photo, [other.crop.corners for other in others]) if others else []
+        )
         pairs = list(zip(others, masks, strict=True))
         return [
             max(

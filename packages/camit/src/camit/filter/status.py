@@ -44,7 +44,10 @@ def status(dataset: str | Path) -> Listing:
         ]
         for r in results
     ]
-    note = f"{labelled:,} kept boxes are labelled: {train:,.0f} for training and {test:,.0f} for testing."
+    note = (
+        f"{labelled:,} kept boxes are labelled: {train:,.0f} for training and {test:,.0f} "
+        "for testing."
+    )
     note += f" Not run yet: {', '.join(left)}." * bool(left)
     tables = [
         ResultTable(
@@ -71,10 +74,15 @@ def _funnel(catalog: Catalog) -> list[dict[str, Any]]:
     seconds["import"] = seconds.get("import", 0) + seconds.get("collect", 0)
     waiting = {
         "download": "photos WHERE fetch IN ('wanted', 'retry')",
-        "dedupe": "photos WHERE dropped IS NULL AND id NOT IN (SELECT photo FROM signatures WHERE embedding IS NOT NULL)",
+        "dedupe": (
+            "photos WHERE dropped IS NULL AND id NOT IN (SELECT photo FROM signatures "
+            "WHERE embedding IS NOT NULL)"
+        ),
         "detect": "boxes WHERE dropped IS NULL AND x1 IS NULL",
         "content": "boxes WHERE dropped IS NULL AND content IS NULL",
-        "faces": "boxes WHERE dropped IS NULL AND photo IN (SELECT id FROM photos WHERE faces IS NULL)",
+        "faces": (
+            "boxes WHERE dropped IS NULL AND photo IN (SELECT id FROM photos WHERE faces IS NULL)"
+        ),
         "occlusion": "boxes WHERE dropped IS NULL AND occlusion IS NULL",
     }
     results = []
@@ -137,7 +145,8 @@ def _draw(dataset: Path, results: list[dict[str, Any]], report: "Report") -> Non
             )
         for stage in (r["stage"] for r in results if r["dropped"] and r["stage"] != "download"):
             rows = catalog.execute(
-                "SELECT id, reason FROM boxes WHERE dropped = ? ORDER BY id * 2654435761 % 4294967296 LIMIT ?",
+                "SELECT id, reason FROM boxes WHERE dropped = ? "
+                "ORDER BY id * 2654435761 % 4294967296 LIMIT ?",
                 (stage, 2 * _SAMPLES),
             )
             if found := [p for key, reason in rows for p in _picture(catalog.box(key), reason)]:
@@ -166,7 +175,8 @@ def _draw(dataset: Path, results: list[dict[str, Any]], report: "Report") -> Non
                 picture
                 for side, test in (("dropped", ""), ("kept", "NOT"))
                 for key, measured in catalog.execute(
-                    f"SELECT id, {value} FROM boxes WHERE {among} AND {test} ({value} {dropped} ?1) ORDER BY abs({value} - ?1) LIMIT ?2",
+                    f"SELECT id, {value} FROM boxes WHERE {among} "
+                    f"AND {test} ({value} {dropped} ?1) ORDER BY abs({value} - ?1) LIMIT ?2",
                     (bar, _SAMPLES),
                 )
                 for picture in _picture(catalog.box(key), f"{side}, {measured:.3g}")
@@ -190,7 +200,8 @@ def _draw_copies(catalog: Catalog, report: "Report") -> None:
     name = "difference" if bars.difference < 1 else "similarity"
     for title, test in (("Copies", ""), ("Not copies", "NOT")):
         rows = catalog.execute(
-            f"SELECT * FROM pairs WHERE {test} (similarity >= :similarity AND difference <= :difference) "
+            f"SELECT * FROM pairs WHERE {test} (similarity >= :similarity "
+            "AND difference <= :difference) "
             f"ORDER BY abs({name} - :{name}) LIMIT {_SAMPLES}",
             bars.model_dump(),
         )

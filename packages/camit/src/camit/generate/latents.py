@@ -1,4 +1,4 @@
-"""Each photo goes through the autoencoder once. The cache survives a kill, and adapters share it."""
+"""Each photo is encoded once. The cache survives a kill, and adapters share it."""
 
 import hashlib
 import os
@@ -100,14 +100,14 @@ def _views(box: Box, seed: int, size: int) -> torch.Tensor | None:
         for p in places
     )
     return (
-        torch.from_numpy(np.stack([first, ImageOps.mirror(second)])).permute(0, 3, 1, 2) / 127.5 - 1
+        torch.from_numpy(np.array([first, ImageOps.mirror(second)])).permute(0, 3, 1, 2) / 127.5 - 1
     )
 
 
 @torch.no_grad()
 def text_embeddings(pipeline: Any, captions: Sequence[str]) -> dict[str, np.ndarray]:
     """Each distinct caption's embedding (tokens, D), as sampling computes it."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for batch in batched(dict.fromkeys(captions), 64):
         embedded, _ = pipeline.encode_prompt(batch, pipeline.text_encoder.device, 1, False)
         found.update(zip(batch, embedded.half().cpu().numpy(), strict=True))

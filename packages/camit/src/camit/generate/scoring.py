@@ -180,7 +180,7 @@ def _score(
     real: dict[Cell, np.ndarray] | None,
     judge: DatedKernelRidge,
 ) -> dict[str, Any]:
-    cells = []
+    cells: list[dict[str, Any]] = []
     for (label, year), vectors in drawn.items():
         reading = judge.read(vectors)
         cells.append(
@@ -215,7 +215,10 @@ def _tables(
         [r["model"], _shown(r["kid"]), percent(r["accuracy"]), f"{r['year_error']:.2f}"]
         for r in results
     ]
-    note = "Means over classes and years. Class and year are read by a classifier fitted on real photos."
+    note = (
+        "Means over classes and years. Class and year are read by a classifier fitted on "
+        "real photos."
+    )
     bands = [
         band.tolist() for band in np.array_split(_ranked(dynamics), min(_BANDS, len(dynamics)))
     ]
@@ -224,7 +227,8 @@ def _tables(
             band[0] + (f" and {len(band) - 1} more" if band[1:] else ""),
             _shown(mean([dynamics[name] for name in band])),
             *(
-                f"{_shown(mean(_column(r, 'kid', label=band)))} / {percent(mean(_column(r, 'accuracy', label=band)))}"
+                f"{_shown(mean(_column(r, 'kid', label=band)))} / "
+                f"{percent(mean(_column(r, 'accuracy', label=band)))}"
                 for r in results[1:]
             ),
         ]

@@ -18,9 +18,11 @@ class Queues:
     def __init__(self, catalog: Catalog) -> None:
         cells: dict[tuple[str, int], int] = {}
         rows = catalog.pages(
-            f"SELECT boxes.id, {SHOWN}, year, (SELECT min(iif(votes.label IS {SHOWN}, confidence, -confidence)) "
+            f"SELECT boxes.id, {SHOWN}, year, (SELECT min(iif(votes.label IS {SHOWN}, confidence, "
+            "-confidence)) "
             "FROM votes WHERE box = boxes.id) FROM boxes JOIN photos ON photos.id = photo "
-            f"WHERE boxes.id > ? AND {SHOWN} IS NOT NULL AND coalesce(boxes.dropped, 'review') = 'review' ORDER BY boxes.id"
+            f"WHERE boxes.id > ? AND {SHOWN} IS NOT NULL AND coalesce(boxes.dropped, 'review') = "
+            "'review' ORDER BY boxes.id"
         )
         excluded = set(catalog.settings.exclude)
         table = np.fromiter(
@@ -52,7 +54,7 @@ class Queues:
         self.classes = sorted({*names, *listed})
 
     def __contains__(self, box: int) -> bool:
-        return bool(self.ids[min(np.searchsorted(self.ids, box), len(self.ids) - 1)] == box)
+        return bool(self.ids[min(int(np.searchsorted(self.ids, box)), len(self.ids) - 1)] == box)
 
     def order(self, queue: str, label: str, year: int) -> np.ndarray:
         if queue != "cell":

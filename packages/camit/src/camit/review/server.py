@@ -178,7 +178,8 @@ def make_app(dataset: Path, token: str | None = None) -> FastAPI:
 
 def _card(catalog: Catalog, key: int, rater: str) -> dict[str, Any]:
     label, year, title = catalog.execute(
-        f"SELECT {SHOWN}, year, title FROM boxes JOIN photos ON photos.id = photo WHERE boxes.id = ?",
+        f"SELECT {SHOWN}, year, title FROM boxes JOIN photos ON photos.id = photo "
+        "WHERE boxes.id = ?",
         [key],
     ).fetchone()
     votes = catalog.execute(
@@ -237,11 +238,13 @@ def serve(dataset: Path, host: str, port: int) -> None:
         )
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {host}:{port} ({os.strerror(error.errno or 0)}). Give another --port."
+            f"Cannot listen on {host}:{port} ({os.strerror(error.errno or 0)}). "
+            "Give another --port."
         ) from None
     name = f"[{host}]" if ":" in host else host
     say(
-        f"Review at http://{name}:{listener.getsockname()[1]}/ (Ctrl-C stops; every verdict is saved)"
+        f"Review at http://{name}:{listener.getsockname()[1]}/ (Ctrl-C stops; "
+        "every verdict is saved)"
     )
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])

@@ -47,7 +47,8 @@ def record(catalog: Catalog, rater: str, verdicts: Sequence[Verdict]) -> None:
 def _settle(catalog: Catalog, box: int, shown: str) -> None:
     """If most raters flag it, it takes the label that most of those give, or else is rejected."""
     votes = catalog.execute(
-        "SELECT rater, correct, correction FROM verdicts WHERE box = ? AND shown = ? ORDER BY rater",
+        "SELECT rater, correct, correction FROM verdicts WHERE box = ? AND shown = ? "
+        "ORDER BY rater",
         (box, shown),
     ).fetchall()
     against = [correction for _, correct, correction in votes if not correct]
@@ -74,7 +75,8 @@ class _Item(NamedTuple):
 def summary(catalog: Catalog) -> Listing:
     """Majority accuracy and agreement. Only the audit is a random sample of the data set."""
     rows = catalog.execute(
-        f"SELECT box, shown, correct, queue FROM verdicts JOIN boxes ON id = box WHERE shown = {SHOWN} ORDER BY box"
+        "SELECT box, shown, correct, queue FROM verdicts JOIN boxes ON id = box "
+        f"WHERE shown = {SHOWN} ORDER BY box"
     )
     items = [
         _Item(
@@ -98,7 +100,8 @@ def summary(catalog: Catalog) -> Listing:
     classes = [_scores(label, list(own)) for label, own in groupby(fair, lambda item: item.label)]
     to_drop = [scores["sample"] for scores in classes if scores["high"] < LEAST_ACCURACY]
     note = (
-        f"Surely below {LEAST_ACCURACY:.0%}: {', '.join(to_drop)}. To drop them, list them under exclude in camit.toml."
+        f"Surely below {LEAST_ACCURACY:.0%}: {', '.join(to_drop)}. "
+        "To drop them, list them under exclude in camit.toml."
         if to_drop
         else f"None is surely below {LEAST_ACCURACY:.0%}."
     )

@@ -273,7 +273,8 @@ class _Run:
             key for key, value in self.identity.items() if state["identity"].get(key) != value
         ]:
             raise InputError(
-                f"{self.path} is from a run with another {other[0]}. Delete it, or name another folder."
+                f"{self.path} is from a run with another {other[0]}. "
+                "Delete it, or name another folder."
             )
         self.task.load_state_dict(as_tensors(state["weights"]), strict=False)
         moments = {int(i): as_tensors(own) for i, own in state["optimiser"].items()}

@@ -23,7 +23,7 @@ _MAX_REPLY = 20_000
 
 
 class Question(NamedTuple):
-    """`kind` is ``text``, ``yes`` for yes or no, or ``sure`` for the confidence in the last text."""
+    """`kind` is ``text``, ``yes`` (yes or no), or ``sure`` (the confidence in the last text)."""
 
     name: str
     kind: Literal["text", "yes", "sure"]

@@ -92,7 +92,8 @@ class ServerAssistant:
             return Reply(str(message.get("content") or message.get("refusal") or ""), cost)
         except (KeyError, IndexError, TypeError, AttributeError):
             return NoReply(
-                f"{self.settings.server} does not answer as OpenAI does. Check {self.section}.server"
+                f"{self.settings.server} does not answer as OpenAI does. "
+                f"Check {self.section}.server"
             )
 
     def failure(self, error: Exception) -> NoReply:
@@ -106,7 +107,8 @@ class ServerAssistant:
             return NoReply(f"The account at {server} has no credit left. Add some", fatal=True)
         said = " ".join(str(error).replace(self._key or "\0", "***").split())[:200]
         return NoReply(
-            f"{server} answers {status} ({said}). Check [{self.section}], and run the command again",
+            f"{server} answers {status} ({said}). Check [{self.section}], and run the "
+            "command again",
             fatal=status == 404,
         )
 
