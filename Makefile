@@ -24,7 +24,7 @@ demo: install ## Run all three packages on small input, and write their reports
 test: install ## Run the tests; set SHIFTKIT_DATA to include those on real data
 	$(RUN) pytest -n 2 --dist loadfile
 
-test-install: install ## Install each package alone with pip, from a wheel and a git URL, and run its demo
+test-install: install ## Install each package alone, from a wheel and a git URL and with each extra, and run it
 	UV="$(UV)" $(RUN) pytest -m install tests/test_install.py
 
 lint: install ## Check style and types
@@ -36,9 +36,10 @@ format: install ## Fix what ruff can fix
 	$(RUN) ruff check --fix-only .
 	$(RUN) ruff format .
 
-build: install ## Build the three wheels and sdists into dist/
-	for package in costa qisk camit; do "$(UV)" build --package $$package || exit 1; done
+build: install ## Build the three wheels and sdists into dist/, and check them
+	for package in costa qisk camit; do "$(UV)" build packages/$$package --out-dir dist || exit 1; done
+	$(RUN) twine check --strict dist/*
 
-bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA, Java and about two hours
+bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA, Java and about five hours
 	"$(UV)" sync --frozen --all-packages --all-extras --group bench --inexact
-	for script in $(BENCHMARKS); do $(RUN) python $$script || exit 1; done
+	for script in $(BENCHMARKS); do UV="$(UV)" $(RUN) python $$script || exit 1; done

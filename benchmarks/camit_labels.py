@@ -14,7 +14,7 @@ from common import Results, data, parts
 import camit
 from camit._shared.vision.embedder import Embedder
 from camit.catalog import open_catalog
-from camit.drift import unit
+from camit.distances import unit
 from camit.features import DEFAULT_ENCODER, embed_boxes
 
 

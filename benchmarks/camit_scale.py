@@ -22,7 +22,7 @@ from common import Results, data, measured, parts
 import camit
 from camit._shared.vision.embedder import Embedder
 from camit.catalog import open_catalog
-from camit.drift import unit
+from camit.distances import unit
 from camit.features import DEFAULT_ENCODER, embed_dataset
 from camit.neighbours import near_pairs
 

@@ -1,14 +1,21 @@
-"""Each package alone, outside the checkout, with plain pip. The git URL gives the last commit."""
+"""Each package alone, outside the checkout. The git URL gives the last commit."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+from tiny_models import save_dino
+from tiny_pipeline import train_pipeline
+
+from camit.synthetic import write_cars
 
 ROOT = Path(__file__).parents[1]
+UV = os.environ.get("UV", "uv")
 pytestmark = pytest.mark.install
 
 
@@ -18,26 +25,117 @@ def run(*command):
     return done.stdout
 
 
-@pytest.mark.parametrize("package", ["qisk", "costa", "camit"])
-def test_from_a_wheel_and_from_a_git_url(package, tmp_path):
-    # uv builds the wheel from the sdist, so this tries both.
+def wheel(package, root=ROOT):
+    """uv builds the wheel from the sdist, so this tries both."""
+    run(UV, "build", root / "packages" / package, "-o", Path.cwd())
     run(
-        os.environ.get("UV", "uv"), "build", "--project", ROOT, "--package", package, "-o", tmp_path
+        sys.executable,
+        "-m",
+        "twine",
+        "check",
+        "--strict",
+        *Path().glob("*.whl"),
+        *Path().glob("*.tar.gz"),
     )
-    run(sys.executable, "-m", "venv", "env")
-    pip = ["env/bin/python", "-m", "pip"]
-    url = f"git+{ROOT.as_uri()}#subdirectory=packages/{package}"
-    for i, source in enumerate((*tmp_path.glob("*.whl"), url)):
-        run(*pip, "install", "--no-compile", source)
-        run(f"env/bin/{package}", "demo", "--out", f"demo{i}")
-        assert Path(f"demo{i}/report.html").stat().st_size > 10_000
-        assert ("torch==" in run(*pip, "freeze")) == (package != "qisk")
+    return next(Path.cwd().glob("*.whl"))
+
+
+def environment(*requirements, python=sys.executable):
+    """uv links the large dependencies from its cache; the package itself comes by plain pip."""
+    run(UV, "venv", "--no-config", "--python", python, "env")
+    run(UV, "pip", "install", "--no-config", "--python", "env", "pip", *requirements)
+    return ["env/bin/python", "-m", "pip"]
+
+
+def demo(package, out):
+    run(f"env/bin/{package}", "demo", "--out", out)
+    assert Path(out, "report.html").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("package", ["qisk", "costa", "camit"])
+def test_from_a_wheel_and_from_a_git_url(package):
+    pip = environment(built := wheel(package))
+    for i, source in enumerate((built, f"git+{ROOT.as_uri()}#subdirectory=packages/{package}")):
         run(*pip, "uninstall", "--yes", package)
+        run(*pip, "install", source)
+        demo(package, f"demo{i}")
+    assert ("torch==" in run(*pip, "freeze")) == (package != "qisk")
 
 
-def test_a_checkout_that_stored_the_link_as_text(tmp_path):
+@pytest.mark.parametrize("extra", ["build", "yolo", "generate", "ray", "all"])
+def test_each_extra_of_camit(extra):
+    pip = environment(f"{wheel('camit')}[{extra}]")
+    run(
+        camit := "env/bin/camit",
+        "import",
+        "ds",
+        write_cars(Path("cars"), per_cell=4, years=[2014], size=32),
+    )
+    if extra in ("build", "all"):
+        run(camit, "export", "ds", "out")
+        run(
+            "env/bin/python",
+            "-c",
+            "import camit.review.server as s, pathlib; s.make_app(pathlib.Path('ds'))",
+        )
+        assert ("ultralytics" in run(*pip, "freeze")) is False
+    elif extra == "generate":
+        run(camit, "split", "ds")
+        pipeline = train_pipeline(Path("tiny"), width=16, cars=8, vae_steps=0, unet_steps=0)
+        run(
+            camit,
+            "generate",
+            "train",
+            "ds",
+            "out",
+            "--pipeline",
+            pipeline,
+            "--epochs",
+            1,
+            "--batch-size",
+            4,
+        )
+    elif extra == "ray":
+        Path("ds/camit.toml").write_text(f"dedupe.model = '{save_dino(Path('dino').resolve())}'")
+        run(camit, "dedupe", "ds", "--ray", "local", "--json", "o.json")
+        assert json.loads(Path("o.json").read_text())["results"][-1]["waiting"] == 0
+    else:
+        assert "ultralytics==" in run(*pip, "freeze")
+        refused = subprocess.run([camit, "faces", "ds"], capture_output=True, text=True)
+        assert (refused.returncode, "camit[build]" in refused.stderr) == (2, True)
+
+
+def test_qisk_at_its_lower_bounds():
+    shutil.copytree(
+        ROOT / "packages/qisk", "qisk"
+    )  # its dependencies count as direct only in a source
+    environment(
+        "--resolution",
+        "lowest-direct",
+        "--only-binary",
+        ":all:",
+        "-r",
+        "qisk/pyproject.toml",
+        "pip>=24",
+        wheel("qisk"),
+    )
+    demo("qisk", "demo")
+
+
+def test_qisk_s_torch_extra():
+    environment(f"{wheel('qisk')}[torch]")
+    run("env/bin/python", "-c", "import qisk.core.torch_backend")
+
+
+@pytest.mark.parametrize("package", ["qisk", "costa", "camit"])
+def test_the_newest_python(package):
+    environment(wheel(package), python=os.environ.get("NEWEST_PYTHON", "3.13"))
+    demo(package, "demo")
+
+
+def test_a_checkout_that_stored_the_link_as_text_and_another_distribution_name():
     run("git", "clone", "-c", "core.symlinks=false", ROOT, "clone")
-    assert Path("clone/packages/qisk/src/qisk/_shared").is_file()
-    run(os.environ.get("UV", "uv"), "build", "--wheel", "clone/packages/qisk", "-o", tmp_path)
-    (wheel,) = tmp_path.glob("*.whl")
-    assert "qisk/_shared/report.html" in zipfile.ZipFile(wheel).namelist()
+    assert Path("clone/packages/costa/src/costa/_shared").is_file()
+    project = Path("clone/packages/costa/pyproject.toml")
+    project.write_text(project.read_text().replace('name = "costa"', 'name = "costa-tta"'))
+    assert "costa/_shared/report.html" in zipfile.ZipFile(wheel("costa", Path("clone"))).namelist()

@@ -12,8 +12,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class SharedCode(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        package = f"{self.metadata.name}/_shared"
-        link = Path(self.root, "src", package)
+        # By its folder, since a distribution's name may differ from the one that is imported.
+        (link,) = Path(self.root, "src").glob("*/_shared")
+        package = f"{link.parent.name}/_shared"
         if version == "editable":
             if link.is_file():
                 raise OSError(f"{link} is not a link: clone with core.symlinks=true, or drop -e")

@@ -12,7 +12,7 @@ from tiny_pipeline import train_pipeline
 from torchmetrics.image.kid import poly_mmd
 
 from camit._shared.vision.images import read_image
-from camit.drift import kid
+from camit.distances import kid
 from camit.generate import denoising, finetuning, latents
 from camit.generate.pipeline import WEIGHTS, caption
 

@@ -15,6 +15,8 @@ from .records import read_json_lines, read_parquet
 from .source import open_bytes, text_lines
 from .table import Table
 
+MAX_TEXT = 16_000_000
+
 
 @contextmanager
 def open_table(path: Path, *, expect: Collection[str] = ()) -> Iterator[Table]:
@@ -59,7 +61,10 @@ def read_names(path: Path, key: Callable[[str], str] = str.casefold) -> list[str
     Names with the same `key` are one class, and ``unknown`` is none.
     """
     names: dict[str, str] = {}
-    for number, line in read_lines(path):
+    lines = [
+        (n, line.strip()) for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()
+    ]
+    for number, line in lines:
         name = line.rstrip(",;\t ")
         if quoted := re.fullmatch(r'"(.*)"', name):
             name = quoted[1].replace('""', '"')
@@ -81,7 +86,18 @@ def read_names(path: Path, key: Callable[[str], str] = str.casefold) -> list[str
 def read_text(path: Path) -> str:
     """A whole text file, in any encoding, with plain line ends."""
     with ExitStack() as stack:
-        return "".join(text_lines(str(path), open_bytes(path, stack)))
+        return "".join(_bounded(path, text_lines(str(path), open_bytes(path, stack))))
+
+
+def _bounded(path: Path, lines: Iterator[str]) -> Iterator[str]:
+    """For files that are held whole."""
+    room = MAX_TEXT
+    for line in lines:
+        if (room := room - len(line)) < 0:
+            raise InputError(
+                f"{path} is longer than {MAX_TEXT:,} characters. Is it the right file?"
+            )
+        yield line
 
 
 def clean_name(text: str) -> str:

@@ -17,8 +17,9 @@ from .._shared.vision.encoder import Encoder
 from ..catalog import Box
 from ..settings import Students
 from ..training.crops import Crops, digest, random_crop
-from ..training.loop import Task, cosine, train
+from ..training.loop import train
 from ..training.recipe import Recipe
+from ..training.task import Task, cosine
 
 LR, WARMUP_LR, FLOOR_LR = 5e-4, 1e-6, 1e-5  # for a batch of 512
 WARMUP = 5 / 150

@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from .._shared.errors import InputError
 from .._shared.vision.encoder import Encoder
-from ..training.loop import Task, cosine
+from ..training.task import Task, cosine
 
 RANK, ALPHA, DROPOUT = 8, 16, 0.1
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from .._shared.vision.encoder import Encoder
-from ..training.loop import Task, cosine
+from ..training.task import Task, cosine
 from .augment import distort
 
 TAU = 0.2

@@ -6,7 +6,7 @@ import peft
 import torch
 from torch import Tensor
 
-from ..training.loop import Task
+from ..training.task import Task
 
 TARGETS = ["to_q", "to_k", "to_v", "to_out.0"]
 

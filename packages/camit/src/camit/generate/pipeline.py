@@ -48,7 +48,7 @@ class Adapter:
             version = int(stored.pop("version"))
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, AttributeError):
             raise InputError(
-                f"{folder} is not a finished adapter. Make one with `camit generate train`."
+                f"{folder / FILE} is missing or damaged. `camit generate train` writes it."
             ) from None
         check_version(folder / FILE, version, VERSION)
         return cls(**stored)

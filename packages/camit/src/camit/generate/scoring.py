@@ -24,7 +24,8 @@ from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import UnreadableImage, jpeg, read_image
 from ..catalog import Box
 from ..classifiers.dated import DatedKernelRidge
-from ..drift import SHOWN_TIMES, class_drift, kid, unit
+from ..distances import kid, unit
+from ..drift import SHOWN_TIMES, class_drift
 from ..features import Features
 from ..listing import Listing
 from ..names import file_name

@@ -24,32 +24,12 @@ from .._shared.errors import InputError
 from .._shared.state import load_state, save_state, uninterrupted
 from .._shared.vision.device import pick_device
 from .recipe import Recipe
+from .task import Task
 
 _KIND, _VERSION = "camit checkpoint", 1
 _SAVE_SECONDS = 300
 # Gives one sample's arrays, from its index and a generator of its own.
 Loader = Callable[[int, np.random.Generator], Sequence[Any]]
-
-
-class Task(nn.Module):
-    """What is trained. ``forward(*batch)`` gives the loss; `epoch` is fractional."""
-
-    epoch = 0.0
-    smaller = "--batch-size"  # the option that saves memory
-
-    def optimiser(self, lr: float) -> torch.optim.Optimizer:
-        raise NotImplementedError
-
-    def rate(self) -> float:
-        """The factor on the learning rate now."""
-        return 1.0
-
-    def changing(self) -> dict[str, Tensor]:
-        """The tensors that a checkpoint must hold."""
-        frozen = {
-            name for name, p in self.named_parameters(remove_duplicate=False) if not p.requires_grad
-        }
-        return {name: value for name, value in self.state_dict().items() if name not in frozen}
 
 
 @dataclass
@@ -298,8 +278,3 @@ def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
 
 def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
     return {name: torch.from_numpy(value) for name, value in arrays.items()}
-
-
-def cosine(done: float) -> float:
-    """From 1 down to 0, as `done` goes from 0 to 1."""
-    return (1 + math.cos(math.pi * done)) / 2
