@@ -71,7 +71,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_POST = do_CONNECT = do_GET
+    do_POST = do_CONNECT = do_DELETE = do_GET
 
     def log_message(self, *_):
         pass
@@ -146,7 +146,7 @@ class OpenAI(Server):
         self.say, self.url = say, f"{self.url}/v1"
         self.billed, self.keys = Counter(), set()
         self.files, self.batches, self.endings = {}, {}, []
-        self.lose_reply = False
+        self.lose_reply, self.deleted = False, set()
 
     def chat(self, body):
         picture, prompt = body["messages"][0]["content"]
@@ -180,6 +180,9 @@ class OpenAI(Server):
                     if part.get_filename()
                 )
                 return 200, {"id": self.store(data)}
+            case "DELETE", ["files", name]:
+                self.deleted.add(name)
+                return 200, {"id": name, "deleted": True}
             case "GET", ["files", name, "content"]:
                 return 200, self.files[name]
             case "POST", ["batches"]:

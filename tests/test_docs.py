@@ -44,7 +44,8 @@ def test_commands_parse_settings_load_and_links_lead_somewhere(page):
         Path("camit.toml").write_text(text)
         assert tomllib.loads(text).keys() <= read_settings(Path()).model_dump().keys()
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (path := page.parent / target if target else page).exists(), target
+        path = page.parent / target if target else page
+        assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

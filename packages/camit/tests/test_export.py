@@ -11,6 +11,7 @@ from camit._shared.vision.images import find_images, read_image
 from camit.catalog import open_catalog
 from camit.filter.faces import FaceFinder
 from camit.pixels import open_box
+from camit.training.crops import training_boxes
 
 FIELDS = (
     'SELECT label, year, "group", split, labelled_by, owner, licence, title, url '
@@ -98,3 +99,24 @@ def test_a_split_keeps_copies_and_a_photo_s_boxes_on_one_side(manifest, sql):
         for path, split in sql("SELECT path, split FROM boxes JOIN photos ON photos.id = photo")
     }
     assert (len(sides), sum(split == "test" for _, split in sides) > 30) == (108, True)
+
+
+def test_unlabelled_copies_of_test_photos_are_not_trained_on(manifest, sql):
+    shutil.copytree("cars/photos/synthetic van/2013", "more/2013")
+    for source in (manifest, "more"):
+        camit.import_photos("ds", source)
+    camit.split("ds", test_per_cell=2)
+    with open_catalog(Path("ds")) as catalog:
+        assert sum(not box.label for box in training_boxes(catalog)) == 4
+
+
+def test_a_dropped_copy_still_joins_its_group_and_a_labelled_one_is_kept(manifest, sql, configure):
+    camit.import_photos("ds", manifest)
+    sql("""UPDATE photos SET "group" = iif(id < 3, 'a', 'b') WHERE id < 5""")
+    sql("UPDATE boxes SET given = NULL WHERE id = 2")
+    sql("INSERT INTO pairs VALUES (3, 2, 1, 0)")
+    configure(dedupe={"difference": 0.01})
+    for seed in range(8):
+        camit.split("ds", test_per_cell=2, seed=seed)
+        assert sql("SELECT DISTINCT split FROM boxes WHERE id IN (1, 3, 4)") == ["train"]
+    assert sql("SELECT id, twin FROM photos WHERE twin") == [(2, 3)]

@@ -159,14 +159,15 @@ def test_an_unparsable_reply_is_stored_and_is_no_answer(teachers, configure, com
     assert (sql("SELECT count(content) FROM boxes"), teachers.billed.total()) == ([40], 60)
 
 
-def test_a_server_sees_no_face(configure, command):
+def test_a_server_sees_no_face_even_of_a_crop_that_was_dropped_before(configure, command, sql):
     Path("in/2015").mkdir(parents=True)
     read_image(get_sample_data("grace_hopper.jpg", asfileobj=False)).save("in/2015/a.jpg")
     camit.import_photos("ds", "in")
+    sql("UPDATE boxes SET content = 1, dropped = 'content'")
     seen = []
     with OpenAI(lambda _, image, __: seen.append(image) or "") as server:
         configure(content={"model": "any", "server": server.url})
-        command("camit", "content", "ds")
+        command("camit", "content", "ds", "--redo")
     assert max((face[4] for face in FaceFinder()(seen[0])), default=0) < 0.3
 
 
@@ -179,6 +180,7 @@ def test_batches_are_split_and_only_the_missing_are_sent_again(teachers, command
         len(teachers.files[b["input_file_id"]].splitlines()) for b in teachers.batches.values()
     ]
     assert sizes == [16, 16, 8, 16, 8, 8, 8, 8]
+    assert teachers.deleted == {batch["input_file_id"] for batch in teachers.batches.values()}
     assert (teachers.billed.total(), max(teachers.billed.values())) == (80, 1)
     assert sql("SELECT total(cost) FROM replies WHERE role = 'second'") == [pytest.approx(0.2)]
     rows = sql(
@@ -267,3 +269,44 @@ def test_a_local_model_answers_as_it_would_to_each_question_alone(hub):
     )
     assert "red" in together["name"].lower()
     assert together["dog"] < 0.5 < together["red"] == pytest.approx(alone["red"], abs=1e-3)
+
+
+def test_a_redo_that_is_stopped_and_run_again_pays_once(teachers, command, refused):
+    command("camit", "label", "ds")
+    teachers.setup({"batch": True, "model": "three"})
+    assert "--redo" in refused("camit", "label", "ds")
+    teachers.lose_reply = True
+    refused("camit", "label", "ds", "--redo")
+    teachers.lose_reply = False
+    command("camit", "label", "ds", "--redo")
+    assert (teachers.billed.total(), max(teachers.billed.values())) == (120, 1)
+    assert "new data set" in refused("camit", "detect", "ds", "--redo")
+
+
+def test_the_budget_holds_though_the_guess_is_ten_times_too_low(
+    teachers, refused, monkeypatch, sql
+):
+    monkeypatch.setattr(batches, "PROBE_FROM", 10)
+    teachers.setup({"batch": True}, budget=1)
+    chat = teachers.chat
+    teachers.chat = lambda body: (
+        chat(body) | ({"usage": {"completion_tokens": 300}} if body["model"] == "two" else {})
+    )
+    assert "Stopped at the budget" in refused("camit", "label", "ds")
+    assert 0.85 < sql("SELECT total(cost) FROM replies")[0] <= 1.0001
+
+
+def test_a_crop_that_is_always_rejected_does_not_block_the_rest(teachers, command, sql):
+    working = teachers.answer
+
+    def answer(request):
+        status, body = working(request)
+        return (
+            (400, {"error": {"message": "bad image"}}) if "YELLOW" in str(body) else (status, body)
+        )
+
+    teachers.answer = answer
+    command("camit", "label", "ds")
+    assert sql("SELECT count(*) FROM replies WHERE answer IS NULL AND text LIKE '%bad image%'") == [
+        10
+    ]

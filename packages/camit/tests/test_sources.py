@@ -84,11 +84,23 @@ def test_boxes_follow_another_rendition_or_are_refused():
         open_box(square)
 
 
-def test_a_photo_that_comes_by_url_and_then_as_a_file_is_one_photo():
+def test_a_photo_that_comes_by_url_and_then_as_a_file_is_one_photo(sql):
     Path("m.csv").write_text("path,url,year\na.jpg,http://127.0.0.1:9/a.jpg,2015\n")
     assert camit.import_photos("ds", "m.csv").added == 1
     photo("a.jpg")
     assert camit.import_photos("ds", "m.csv").added == 0
+    assert sql("SELECT fetch, dropped FROM photos") == [(None, None)]
+
+
+def test_imported_boxes_take_the_place_of_the_whole_photo(sql):
+    photo("in/a/2015/1.jpg")
+    Path("m.csv").write_text("path,year,label,x1,y1,x2,y2\nin/a/2015/1.jpg,2015,a,0,0,50,50\n")
+    assert [camit.import_photos("ds", source).added for source in ("in", "m.csv", "in")] == [
+        1,
+        1,
+        0,
+    ]
+    assert sql("SELECT x2 FROM boxes WHERE dropped IS NULL") == [50]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +184,7 @@ def test_settings_in_any_case_and_encoding():
 
 def test_names_land_on_the_paper_s_classes():
     classes = Settings().class_names()
-    names = Names(classes)
+    names = Names(Settings().class_lines())
     assert len(classes) == 190
     assert [names.match(name.upper().replace(" ", "_")) for name in classes] == classes
     answers = {
@@ -183,6 +195,13 @@ def test_names_land_on_the_paper_s_classes():
         "Citroën C3": "citroen c3",
         "Jeep Grand Cherokee": "jeep grand cherokee",
         "Ford Ford Mustang GT": "ford mustang",
+        "Ford F-150": "ford fseries",
+        "2010 BMW 320i": "bmw 3 series",
+        "Mercedes C300": "mercedes-benz cclass",
+        "Range Rover Sport": "land rover range rover",
+        "Mini Cooper Countryman": "mini countryman",
+        "This is a Lexus": None,
+        "Ford Capri GT": None,
         "Porsche 918": None,
         "Audi A3 or Audi A4": None,
         "unknown": None,

@@ -66,12 +66,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, *, wait: float = 0) -> Iterator[None]:
     """Be the only run that writes `path`. The system frees the lock if the process dies."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 ("." has no name, and links must stay)
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=wait)
     except Timeout:
         raise InputError(f"Another run is using {path}. Wait for it to finish.") from None
     try:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ._shared.errors import choose
+from ._shared.errors import InputError, choose
 from .catalog import open_catalog
 from .extras import check
-from .filter.asking import blur_before_sending
+from .filter.asking import Asking, ask
 from .filter.content import Content
 from .filter.dedupe import Dedupe
 from .filter.detect import Detect
@@ -21,6 +21,9 @@ FILTERS: dict[str, type[Stage]] = {
     kind.name: kind for kind in (Dedupe, Detect, Content, Faces, Occlusion)
 }
 ORDER = (*FILTERS, "label", "students", "consensus")
+_LABELLED = (
+    "SELECT 1 FROM replies WHERE role IN ('first', 'second') UNION ALL SELECT 1 FROM verdicts"
+)
 
 
 def build(
@@ -56,9 +59,16 @@ def run_one(
     """Run one stage. Those that label have results of their own."""
     with open_catalog(Path(dataset), write=True) as catalog:
         if name in FILTERS:
+            if name == "detect" and redo and catalog.one(_LABELLED):
+                raise InputError(
+                    "Teachers or raters have labelled these boxes, and new boxes would lose that "
+                    "work. Import the photos into a new data set to detect them afresh."
+                )
             stage = FILTERS[name](catalog.settings, device)
-            blur_before_sending(catalog, stage, ray)
-            run_stage(catalog, stage, ray=ray, redo=redo)
+            if isinstance(stage, Asking):
+                ask(catalog, stage, ray, redo=redo)
+            else:
+                run_stage(catalog, stage, ray=ray, redo=redo)
             return None
         from .annotate import consensus, teachers
 

@@ -41,6 +41,11 @@ class Box(NamedTuple):
     proposed: str | None = None  # by the first teacher
 
 
+def group_of(path: str, group: str | None) -> str:
+    """A photo with no group is its own. By its path's end, so that it is the same elsewhere."""
+    return group or "/".join(path.split("/")[-3:])
+
+
 class Catalog:
     """An open data set. Get one from `open_catalog`."""
 
@@ -98,8 +103,7 @@ class Catalog:
         key, path, x1, y1, x2, y2, w, h, label, year, group, split, photo, faces, *rest = row
         corners = None if x1 is None else (x1, y1, x2, y2)
         crop = Crop(self.folder / path, corners, (w, h) if w else None)
-        # The last three parts of the path, so that a split is the same on another machine.
-        group = group or "/".join(path.split("/")[-3:])
+        group = group_of(path, group)
         return Box(key, crop, label or "", year, group, split, photo, self.to_blur(faces), *rest)
 
     def labelled(self) -> list[Box]:
@@ -178,9 +182,11 @@ def open_catalog(folder: Path, *, write: bool = False, create: bool = False) -> 
             _migrate(database, path)
             catalog = Catalog(path.parent, database)
             if not catalog.is_current:
-                with ExitStack() if write else locked(path), database:
-                    apply_thresholds(database, catalog.settings)
-                    catalog.set_note("thresholds", thresholds(catalog.settings))
+                # A reader waits, since the processes of one launch all come here together.
+                with ExitStack() if write else locked(path, wait=15), database:
+                    if not catalog.is_current:
+                        apply_thresholds(database, catalog.settings)
+                        catalog.set_note("thresholds", thresholds(catalog.settings))
             with database:
                 yield catalog
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):

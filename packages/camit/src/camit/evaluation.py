@@ -18,7 +18,7 @@ from ._shared.vision.embedder import Embedder
 from .catalog import Box, open_catalog
 from .classifiers import CLASSIFIERS, NCM, Classifier
 from .comparison import SCORES, Comparison
-from .encoders.series import warn_if_split_changed, yearly_encoders
+from .encoders.series import trained_under, warn_if_split_changed, yearly_encoders
 from .features import DEFAULT_ENCODER, Features, embed_boxes, load_features, split_boxes
 
 
@@ -125,7 +125,7 @@ def evaluate(
         )
         with open_catalog(source) as catalog:
             for encoder in names:
-                warn_if_split_changed(encoder, catalog)
+                warn_if_split_changed(encoder, trained_under(encoder), catalog)
     for encoder in names:
         if series := {} if source.is_file() else yearly_encoders(encoder):
             if min(series) > (first := min(box.year for box in boxes)):

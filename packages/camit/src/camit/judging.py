@@ -12,16 +12,18 @@ from typing import Any
 from .linking import leaders
 from .settings import Settings
 
+_LAST = 2**62
 # Each rule is a condition, the stage that it belongs to and the reason, all in SQL.
 _PHOTO_RULES = (
     ("fetch <> 'done'", "'download'", "coalesce(fetch_problem, 'not downloaded yet')"),
-    ("twin IS NOT NULL", "'dedupe'", "'a copy of an earlier photo'"),
+    ("twin IS NOT NULL", "'dedupe'", "'a copy of another photo'"),
     ("failed_at IS NOT NULL", "failed_at", "'unreadable: ' || failure"),
     ("vehicles = 0", "'detect'", "'nothing detected'"),
 )
 _BOX_RULES = (
     ("photos.dropped IS NOT NULL", "photos.dropped", "photos.reason"),
     ("origin = 'replaced'", "'detect'", "'replaced by a later detection'"),
+    ("outlined AND origin <> 'imported'", "'detect'", "'replaced by imported boxes'"),
     ("score < :score", "'detect'", "'low score'"),
     ("score IS NOT NULL AND min(x2 - x1, y2 - y1) < :min_side", "'detect'", "'too small'"),
     ("content >= :content", "'content'", "content_kind"),
@@ -66,7 +68,7 @@ def judge(
 
 
 def apply_thresholds(database: sqlite3.Connection, settings: Settings) -> None:
-    """Judge everything afresh. Of each set of copies, the one that was imported first is kept."""
+    """Judge everything afresh. Of some copies the first stays, a labelled one before others."""
     pairs = database.execute(
         "SELECT photo, earlier FROM pairs WHERE similarity >= :similarity "
         "AND difference <= :difference ORDER BY photo, earlier",
@@ -74,7 +76,13 @@ def apply_thresholds(database: sqlite3.Connection, settings: Settings) -> None:
     )
     twins: dict[int, int] = {}
     if settings.dedupe.difference < 1:
-        twins = leaders(pairs)
+
+        def rank(photo: int) -> int:
+            query = "SELECT 1 FROM boxes WHERE photo = ? AND given IS NOT NULL"
+            return photo + _LAST * (not database.execute(query, [photo]).fetchone())
+
+        ranked = leaders((rank(photo), rank(earlier)) for photo, earlier in pairs)
+        twins = {photo % _LAST: kept % _LAST for photo, kept in ranked.items()}
     else:  # likeness alone does not pass along a chain, so only a kept photo drops another
         for photo, earlier in pairs:
             if earlier not in twins:

@@ -18,20 +18,30 @@ def words(text: str) -> list[str]:
 
 
 class Names:
-    """Names are compared on their letters and digits alone.
+    """Names are compared on their letters and digits alone. ``|`` adds other spellings.
 
     >>> names = Names(["honda crv", "porsche cayman", "audi a4"])
     >>> names.match("2016 Honda CR-V EX"), names.match("Porshe 718 Cayman"), names.match("Audi A5")
     ('honda crv', 'porsche cayman', None)
     """
 
-    def __init__(self, classes: Sequence[str]) -> None:
-        self._words = {name: parts for name in classes if (parts := words(name))}
-        self._keys = {"".join(parts): name for name, parts in self._words.items()}
-        for name, parts in self._words.items():
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._keys: dict[str, str] = {}
+        self._patterns: dict[str, str] = {}
+        brands = set()
+        for line in lines:
+            name, *others = (part.strip() for part in line.split("|"))
+            if not (parts := words(name)):
+                continue
+            self._keys["".join(parts)] = name
+            brands.add(parts[0])
             if len(parts) > 1 and parts[1].startswith(parts[0]):  # "mazda mazda3" is "Mazda 3"
                 self._keys.setdefault("".join(parts[1:]), name)
-        self._brands = sorted({parts[0] for parts in self._words.values()})
+            for other in others:
+                # Each ? is one digit.
+                key = r"\d".join("".join(words(piece)) for piece in other.split("?"))
+                (self._patterns if "?" in other else self._keys).setdefault(key, name)
+        self._brands = sorted(brands)
         self._starts = {key[:end] for key in self._keys for end in range(1, len(key) + 1)}
 
     def find(self, text: str) -> set[str]:
@@ -41,12 +51,18 @@ class Names:
     def match(self, text: str) -> str | None:
         """The one class that an answer means. Only the brand may be misspelt: A4 is not A5."""
         said = words(text)
-        mended = [(get_close_matches(word, self._brands, 1, 0.8) or [word])[0] for word in said[:2]]
-        for parts in (said, mended + said[2:]):
-            if found := set(self._spelled(parts)):
-                return found.pop() if len(found) == 1 else None
-        scattered = [n for n, own in self._words.items() if set(own) <= {*said, *mended}]
-        return scattered[0] if len(scattered) == 1 else None
+        mended = [(get_close_matches(w, self._brands, 1, 0.8) or [w])[0] for w in said[:2]] + said[
+            2:
+        ]
+        for found in (
+            self._spelled(said),
+            self._spelled(mended),
+            (name for key, name in self._patterns.items() if re.search(key, "".join(mended))),
+            self._spelled([word for word in mended if not word.isdecimal()]),
+        ):
+            if names := set(found):
+                return names.pop() if len(names) == 1 else None
+        return None
 
     def _spelled(self, parts: list[str]) -> Iterator[str]:
         """From each word on, the longest name."""
@@ -67,7 +83,7 @@ def file_name(label: str) -> str:
     """A name that any file system takes. It is a label's own if that is safe.
 
     >>> file_name("citroën c3"), file_name("../a/b")
-    ('citroën c3', '_._a_b-7be01f')
+    ('citroën c3', '_._a_b-8e7e11')
     """
     safe = re.sub(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$', "_", label[:60])
     reserved = re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d|", safe)

@@ -22,6 +22,8 @@ CREATE TABLE photos (
     twin INTEGER REFERENCES photos,  -- the photo that this one is a copy of
     vehicles INTEGER,           -- how many boxes the detector gave; NULL before it has run
     faces TEXT,                 -- JSON, [[x1, y1, x2, y2, score], ...]; NULL before the search
+    outlined INTEGER,           -- it has imported boxes, which take the place of any other
+    held_out INTEGER,           -- it shares a group or a copy with a test box
     dropped TEXT,               -- the stage that drops it; NULL if it is kept
     reason TEXT
 );

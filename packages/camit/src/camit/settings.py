@@ -128,7 +128,7 @@ class Settings(Section):
     object: str = "car"
     """What the photos are of, as the questions to vision-language models name it."""
     classes: list[str] = []
-    """The names that teachers' answers are matched to. If empty, the paper's 190 car models."""
+    """Such as "bmw 3 series | bmw 3??i", with other spellings. If empty, the paper's 190 cars."""
     exclude: list[str] = []
     """Classes to drop."""
     stages: list[str] = list(STAGES)
@@ -151,6 +151,10 @@ class Settings(Section):
     consensus: Consensus = Field(default_factory=Consensus)
 
     def class_names(self) -> list[str]:
+        return list(dict.fromkeys(line.partition("|")[0].strip() for line in self.class_lines()))
+
+    def class_lines(self) -> list[str]:
+        """Each class, followed by its other spellings."""
         listed = self.classes or read_text(Path(__file__).with_name("classes.txt")).splitlines()
         return list(dict.fromkeys(filter(None, map(clean_name, listed))))
 

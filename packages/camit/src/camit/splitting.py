@@ -13,10 +13,10 @@ import numpy as np
 from ._shared.console import progress
 from ._shared.vision.embedder import batched
 from ._shared.vision.images import Crop, UnreadableImage
-from .catalog import Box, Catalog, open_catalog
+from .catalog import Box, Catalog, group_of, open_catalog
 from .features import Features
 from .linking import leaders
-from .neighbours import coarse, difference, near_pairs, sketch_of
+from .neighbours import SKETCH, coarse, difference, near_pairs, sketch_of
 
 TEST_PER_CELL = 30
 # Looser than dedupe's default: to join two photos wrongly costs nothing.
@@ -63,49 +63,59 @@ def hold_out(features: Features, seed: int) -> np.ndarray:
     return np.array([group in chosen for group in groups])
 
 
-def _with_copies_grouped(catalog: Catalog, boxes: list[Box]) -> list[Box]:
-    """Join the groups of photos that look the same, whether or not `camit dedupe` has run."""
-    photos = {box.photo: box for box in boxes}
-    stored = catalog.pages("SELECT photo, sketch FROM signatures WHERE photo > ? ORDER BY photo")
-    sketches = {photo: small for photo, small in stored if photo in photos}
-    missing = [photo for photo in photos if photo not in sketches]
+def _photo_groups(catalog: Catalog) -> dict[int, str]:
+    """Each photo's group, with groups joined where photos look the same.
 
-    def draw(photo: int) -> bytes | None:
+    Unlabelled and dropped photos count too, and `camit dedupe` need not have run.
+    """
+    groups = {}
+    missing = []
+    for photo, path, group, unsketched in catalog.pages(
+        """SELECT id, path, "group", coalesce(fetch, 'done') = 'done' AND id NOT IN """
+        "(SELECT photo FROM signatures) FROM photos WHERE id > ? ORDER BY id"
+    ):
+        groups[photo] = group_of(path, group)
+        if unsketched:
+            missing.append((photo, path))
+
+    def draw(row: tuple[int, str]) -> tuple[int, bytes] | None:
         with suppress(UnreadableImage):  # named by whatever next needs its pixels
-            return sketch_of(photos[photo].crop)
+            return row[0], sketch_of(Crop(catalog.folder / row[1]))
         return None
 
     with ThreadPoolExecutor() as pool, progress("Looking for copies", len(missing)) as advance:
         for batch in batched(missing, 1024):
-            drawn = {
-                p: small for p, small in zip(batch, pool.map(draw, batch), strict=True) if small
-            }
-            catalog.database.executemany(
-                "INSERT INTO signatures VALUES (?, ?, NULL)", drawn.items()
-            )
+            drawn = list(filter(None, pool.map(draw, batch)))
+            catalog.database.executemany("INSERT INTO signatures VALUES (?, ?, NULL)", drawn)
             catalog.database.commit()
-            sketches.update(drawn)
             advance(len(batch))
-    if not (keys := [photo for photo in photos if photo in sketches]):
-        return boxes
-    small = np.frombuffer(b"".join(sketches.pop(key) for key in keys), np.uint8).reshape(
-        len(keys), -1
-    )
-    pairs = near_pairs(coarse(small))
-    joined = leaders(
-        (photos[keys[a]].group, photos[keys[b]].group)
+    links = catalog.execute("SELECT id, twin FROM photos WHERE twin IS NOT NULL").fetchall()
+    joined = leaders((groups[a], groups[b]) for a, b in links + _alike(catalog))
+    return {photo: joined.get(group, group) for photo, group in groups.items()}
+
+
+def _alike(catalog: Catalog) -> list[list[int]]:
+    rows = catalog.pages("SELECT photo, sketch FROM signatures WHERE photo > ? ORDER BY photo")
+    kind = [("photo", "i8"), ("sketch", "u1", 3 * SKETCH**2)]
+    table = np.fromiter(((photo, np.frombuffer(small, "u1")) for photo, small in rows), kind)
+    pairs, small = near_pairs(coarse(table["sketch"])), table["sketch"]
+    return [
+        pair
         for part in np.array_split(pairs, len(pairs) // 8192 + 1)
-        for a, b in part[difference(small[part[:, 0]], small[part[:, 1]]) <= _ALIKE].tolist()
-    )
-    return [box._replace(group=joined[box.group]) if box.group in joined else box for box in boxes]
+        for pair in table["photo"][part[difference(*small[part.T]) <= _ALIKE]].tolist()
+    ]
 
 
 def split(dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, seed: int = 0) -> list[Cell]:
     """Split a data set's labelled boxes, in place of any earlier split."""
     with open_catalog(Path(dataset), write=True) as catalog:
-        boxes = _with_copies_grouped(catalog, catalog.labelled())
+        boxes, groups = catalog.labelled(), _photo_groups(catalog)
+        boxes = [box._replace(group=groups[box.photo]) for box in boxes]
         catalog.execute("UPDATE boxes SET split = NULL WHERE split IS NOT NULL")
         test = choose_test_groups(boxes, test_per_cell, seed)
+        catalog.execute("UPDATE photos SET held_out = NULL WHERE held_out")
+        held = ([photo] for photo, group in groups.items() if group in test)
+        catalog.database.executemany("UPDATE photos SET held_out = 1 WHERE id = ?", held)
         catalog.database.executemany(
             "UPDATE boxes SET split = ? WHERE id = ?",
             (("test" if box.group in test else "train", box.id) for box in boxes),

@@ -6,15 +6,16 @@ import time
 import uuid
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import IO, TYPE_CHECKING, Any
 
 from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.vision.images import UnreadableImage
 from ..catalog import Catalog
-from ..filter.running import begin
 from ..pixels import open_box
-from ..vlm.forms import Reply
+from ..vlm.forms import NoReply, Reply
 from ..vlm.server import ServerAssistant
 
 if TYPE_CHECKING:
@@ -23,25 +24,34 @@ if TYPE_CHECKING:
 MAX_REQUESTS, MAX_BYTES = 50_000, 199_000_000
 POLL_SECONDS = 30.0
 _FRUITLESS_ROUNDS = 3
+# Before this many crops are sent blind, one is asked directly to learn its real cost.
+PROBE_FROM = 100
 _FINAL = ("completed", "failed", "expired", "cancelled")
 _CHAT = "/v1/chat/completions"
 
 
-def run_batches(catalog: Catalog, stage: "Teaching", *, redo: bool) -> None:
-    """Take in what earlier runs sent. Then, if the teacher is set to, send what is missing."""
-    if not stage.asker.batch and not _open_batches(catalog, stage.name):
-        return
+def settle_batches(catalog: Catalog, stage: "Teaching") -> None:
+    """Take in what earlier runs sent, whether or not the teacher is still set to batches."""
+    if _open_batches(catalog, stage.name):
+        with _service(catalog, stage) as batches:
+            batches.settle()
+
+
+def send_batches(catalog: Catalog, stage: "Teaching") -> None:
+    """Send what is missing, and wait for it."""
+    if stage.waiting(catalog):
+        with _service(catalog, stage) as batches:
+            batches.send_until_done()
+        stage.finish(catalog)
+
+
+@contextmanager
+def _service(catalog: Catalog, stage: "Teaching") -> Iterator["_Batches"]:
     if not stage.asker.server:
         raise InputError(f"The Batch API needs a server under [{stage.section}] in camit.toml.")
     batches = _Batches(catalog, stage)
     try:
-        batches.settle()
-        if stage.asker.batch:
-            begin(catalog, stage, redo=redo)
-            catalog.begin_stage(stage.name, stage.made_with)
-            catalog.commit(stage.name)
-            batches.send_until_done()
-            stage.finish(catalog)
+        yield batches
     except batches.server.openai.APIError as error:
         raise InputError(
             f"{batches.server.failure(error).reason}. What was sent is kept."
@@ -59,18 +69,20 @@ class _Batches:
         self.catalog, self.stage = catalog, stage
         self.server = ServerAssistant(stage.asker, stage.section)
         self.client = self.server.client
-        self.most, self.queue_full, self.problem = MAX_REQUESTS, False, ""
+        self.most, self.queue_full, self.problem = MAX_REQUESTS, 0, ""
 
     def send_until_done(self) -> None:
-        fruitless = 0
+        fruitless, at_once = 0, None
+        if self.stage.waiting(self.catalog) >= PROBE_FROM and not self.stage.ran_with(self.catalog):
+            self._probe()
         while waiting := self.stage.waiting(self.catalog):
-            self.queue_full, sizes = (
-                False,
-                [self._send(file, boxes) for file, boxes in self._files()],
-            )
+            self.queue_full = 0
+            sizes = [self._send(file, boxes) for file, boxes in islice(self._files(), at_once)]
             if not sizes:
                 return
             self.settle()
+            if self.queue_full:  # upload no more in a round than the account may queue
+                at_once = max(len(sizes) - self.queue_full, 1)
             if self.stage.waiting(self.catalog) < waiting:
                 continue
             if (
@@ -82,6 +94,13 @@ class _Batches:
                     f"{waiting:,} crops keep failing ({self.problem}). Run the command again later."
                 )
             time.sleep(POLL_SECONDS)
+
+    def _probe(self) -> None:
+        for job in islice(self.stage.jobs(self.catalog), 1):
+            if isinstance(result := self.stage.process([job])[0], list):
+                self.stage.record(self.catalog, job, result)
+                self.catalog.commit(self.stage.name)
+                self.stage.check(self.catalog)
 
     def _files(self) -> Iterator[tuple[IO[bytes], list[int]]]:
         boxes: list[int] = []
@@ -142,6 +161,9 @@ class _Batches:
                 self.catalog.execute("UPDATE batches SET closed = 1 WHERE id = ?", [key])
                 self.catalog.commit(self.stage.name)
                 closed += 1
+                if batch:  # the crops need not stay with the provider
+                    with suppress(self.server.openai.APIError):
+                        self.client.files.delete(batch.input_file_id)
             if closed < len(waiting):
                 time.sleep(POLL_SECONDS)
 
@@ -159,7 +181,7 @@ class _Batches:
     def _take(self, key: str, batch: Any) -> None:
         """Rows come in any order, also from a batch that expired or was cancelled."""
         for error in (batch.errors and batch.errors.data) or ():
-            self.queue_full |= error.code == "token_limit_exceeded"
+            self.queue_full += error.code == "token_limit_exceeded"
             self.problem = str(error.message)[:160]
         boxes, model = self.catalog.execute(
             "SELECT boxes, model FROM batches WHERE id = ?", [key]
@@ -184,8 +206,9 @@ class _Batches:
             if not isinstance(reply, Reply):
                 error = row.get("error") or (response.get("body") or {}).get("error") or {}
                 self.problem = str(error.get("message"))[:160]
-            elif row["custom_id"] in unanswered and (
-                box := self.catalog.box(int(row["custom_id"]))
-            ):
+                failure = NoReply(self.problem, rejected=response.get("status_code") == 400)
+                if not isinstance(reply := self.stage.settled(self.catalog, failure), Reply):
+                    continue
+            if row["custom_id"] in unanswered and (box := self.catalog.box(int(row["custom_id"]))):
                 unanswered.remove(row["custom_id"])
                 self.stage.keep(self.catalog, box, reply._replace(cost=reply.cost / 2), model)

@@ -48,7 +48,8 @@ def students(catalog: Catalog, *, device: str = "auto") -> Listing:
             for box in catalog.any_boxes(where)
             if box.id in labels
         ]
-        votes = _predict(catalog, boxes, device) if boxes else []
+        enough = len({box.group for box in boxes}) >= FOLDS
+        votes = _predict(catalog, boxes, device) if enough else []
         model = f"{catalog.settings.students.method} on {catalog.settings.students.encoder}"
         catalog.execute("DELETE FROM votes WHERE role = ?", [role])
         catalog.database.executemany(
@@ -66,15 +67,16 @@ def students(catalog: Catalog, *, device: str = "auto") -> Listing:
             )
         catalog.commit("students")
     if not rows:
-        raise InputError("No crop has a label to learn from. Import some, or run `camit label`.")
+        raise InputError(
+            f"Students need labels on {FOLDS} or more photos or groups. Import some, or see what "
+            "`camit label` gave."
+        )
     summary = ResultTable("Students", ["Student", "Crops", "Agrees with its labels, %"], rows)
     return _with_mistakes(catalog, summary)
 
 
 def _predict(catalog: Catalog, boxes: list[Box], device: str) -> list[tuple[int, str, float]]:
     settings = catalog.settings.students
-    if len({box.group for box in boxes}) < FOLDS:
-        raise InputError(f"Students need {FOLDS} or more labelled photos or groups. Add photos.")
     if settings.method == "head":
         features = embed_boxes(boxes, Embedder(settings.encoder, device=device))
         boxes = features.boxes

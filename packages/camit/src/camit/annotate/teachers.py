@@ -5,12 +5,11 @@ from functools import lru_cache
 from typing import ClassVar
 
 from ..catalog import Box, Catalog
-from ..filter.asking import Asking, blur_before_sending, retire
-from ..filter.running import run_stage
+from ..filter.asking import Asking, ask, prepare, retire
 from ..names import Names
 from ..settings import Teacher
 from ..vlm.forms import Form, Question
-from .batches import run_batches
+from .batches import send_batches, settle_batches
 
 _SURE = Question("confidence", "sure", "How likely is that name to be right, from 0 to 1?")
 
@@ -33,8 +32,10 @@ class First(Teaching):
     undo = (retire(name),)
 
     def form(self, box: Box) -> Form:
-        ask = f"What make and model is this {self.settings.object}? Say unknown if you cannot tell."
-        return Form((Question("name", "text", ask), _SURE))
+        text = (
+            f"What make and model is this {self.settings.object}? Say unknown if you cannot tell."
+        )
+        return Form((Question("name", "text", text), _SURE))
 
 
 class Second(Teaching):
@@ -44,12 +45,12 @@ class Second(Teaching):
 
     def form(self, box: Box) -> Form:
         thing = self.settings.object
-        ask = (
+        text = (
             f"This {thing} may be a {box.proposed}. If so, repeat that name; "
             "if not, give its make and model."
         )
         real = Question("real", "yes", f"Is this a photo of a real {thing}?")
-        return Form((Question("name", "text", ask), _SURE, real))
+        return Form((Question("name", "text", text), _SURE, real))
 
 
 def label(
@@ -60,13 +61,14 @@ def label(
     `redo` concerns only a teacher whose model has changed, so the other is not paid again.
     """
     for stage in (First(catalog.settings, device), Second(catalog.settings, device)):
-        changed = redo and stage.ran_with(catalog) != stage.made_with
-        if stage.waiting(catalog) or changed:
-            blur_before_sending(catalog, stage, ray)
         try:
-            run_batches(catalog, stage, redo=changed)
-            if not stage.asker.batch:
-                run_stage(catalog, stage, ray=None if stage.asker.server else ray, redo=changed)
+            settle_batches(catalog, stage)
+            changed = redo and stage.ran_with(catalog) not in (None, stage.made_with)
+            if stage.asker.batch:
+                prepare(catalog, stage, ray, redo=changed)
+                send_batches(catalog, stage)
+            else:
+                ask(catalog, stage, ray, redo=changed)
         except BaseException:
             catalog.database.rollback()
             raise
@@ -77,7 +79,7 @@ def label(
 
 def count_votes(catalog: Catalog, role: str) -> None:
     """Match a teacher's stored answers to the class list as it is now. It asks nothing."""
-    match = lru_cache(100_000)(Names(catalog.settings.class_names()).match)
+    match = lru_cache(100_000)(Names(catalog.settings.class_lines()).match)
     replies = catalog.pages(
         "SELECT rowid, box, model, answer FROM replies WHERE rowid > ? AND role = ? "
         "AND answer IS NOT NULL ORDER BY rowid",

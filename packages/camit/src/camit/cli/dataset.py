@@ -146,7 +146,7 @@ def audit_captions(
     cli.check_outputs(json, report, inputs=[captions, classes])
     from ..collect import audit
 
-    names = read_names(classes) if classes else Settings().class_names()
+    names = read_names(classes) if classes else Settings().class_lines()
     cli.publish(audit.audit_captions(captions, names), Format.text, json, report)
 
 

@@ -134,7 +134,12 @@ def audit_captions(captions: Path, classes: Sequence[str]) -> Listing:
     if not totals:
         raise InputError(f"{captions} has no rows.")
     years = sorted(totals)
-    counts = np.array([[hits[name, year] for year in years] for name in classes])
+    counts = np.array(
+        [
+            [hits[name, year] for year in years]
+            for name in dict.fromkeys(c.partition("|")[0].strip() for c in classes)
+        ]
+    )
     note = (
         f"{counts.sum():,} matches in {totals.total():,} captions: {counts.sum(1).mean():,.1f} ± "
         f"{counts.sum(1).std():,.1f} a class. {np.sum(counts.sum(1) == 0)} classes have none."

@@ -80,6 +80,10 @@ def add(catalog: Catalog, records: Iterable[Record]) -> Added:
     )
     # A photo may come once with its file and once by its URL alone.
     execute(
+        "UPDATE OR IGNORE photos SET path = s.path, fetch = NULL, fetch_problem = NULL FROM s "
+        "WHERE photos.url = s.url AND s.fetch IS NULL AND photos.fetch <> 'done'"
+    )
+    execute(
         "UPDATE s SET path = photos.path FROM photos WHERE photos.url = s.url "
         "AND photos.path <> s.path AND coalesce(s.fetch, photos.fetch) IS NOT NULL"
     )
@@ -97,6 +101,7 @@ def add(catalog: Catalog, records: Iterable[Record]) -> Added:
         "FROM s WHERE rowid IN (SELECT min(rowid) FROM s GROUP BY photo, x1, y1, x2, y2) "
         f"AND NOT EXISTS (SELECT 1 FROM boxes WHERE {_SAME_BOX})"
     )
+    execute("UPDATE photos SET outlined = 1 WHERE id IN (SELECT photo FROM s WHERE x1 IS NOT NULL)")
     execute(f"UPDATE s SET box = (SELECT id FROM boxes WHERE {_SAME_BOX})")
     updates = {
         "photos": (_PHOTO, "photos.id = s.photo"),

@@ -26,14 +26,18 @@ def split_digests(catalog: Catalog) -> dict[str, str]:
     return {str(year): digest(own) for year, own in groupby(boxes, lambda box: box.year)}
 
 
-def warn_if_split_changed(encoder: str, catalog: Catalog) -> None:
-    """An encoder that was trained under another split may have seen these test crops."""
-    folder = Path([encoder, *yearly_encoders(encoder).values()][-1])
-    if then := training_record(folder).get("tested"):
+def trained_under(encoder: str) -> dict[str, str] | None:
+    """The split digests of an encoder, or of the last of a series, if it was trained here."""
+    return training_record(Path([encoder, *yearly_encoders(encoder).values()][-1])).get("tested")
+
+
+def warn_if_split_changed(model: str, then: dict[str, str] | None, catalog: Catalog) -> None:
+    """A model that was trained under another split may have seen these test crops."""
+    if then:
         now = split_digests(catalog)
         if any(year in now and now[year] != then[year] for year in then):
             warnings.warn(
-                f"{encoder} was trained under another split. If that was on these photos, it has "
+                f"{model} was trained under another split. If that was on these photos, it has "
                 "seen test crops and its scores are too high.",
                 stacklevel=2,
             )

@@ -18,7 +18,7 @@ from ..settings import Asker
 from ..vlm.forms import Assistant, Form, NoReply, Reply
 from ..vlm.server import ServerAssistant, price
 from .faces import Faces
-from .running import run_stage
+from .running import begin, run_stage
 from .stage import Job, Stage
 
 
@@ -51,8 +51,9 @@ class Asking(Stage):
     def pending(self) -> str:  # type: ignore[override]
         # A reply that cannot be parsed is asked for again only where that is free.
         settled = "1" if self.cost else "answer IS NOT NULL"
+        searched = "faces IS NOT NULL" if self.asker.server else "1"
         return (
-            f"({self.candidates}) AND NOT EXISTS (SELECT 1 FROM replies "
+            f"({self.candidates}) AND {searched} AND NOT EXISTS (SELECT 1 FROM replies "
             f"WHERE box = boxes.id AND role = '{self.name}' AND {settled})"
         )
 
@@ -76,16 +77,23 @@ class Asking(Stage):
     def jobs(self, catalog: Catalog) -> Iterator[Job]:
         """As many as the budget allows. Shows the estimate before the first."""
         waiting, self._spent = self.waiting(catalog), spent(catalog)
-        room = self.settings.budget - self._spent
+        room, each = self.settings.budget - self._spent, self.estimate(catalog)
         if self.cost and waiting:
             say(
-                f"{waiting:,} crops for {self.asker.model}: about ${waiting * self.cost:,.2f}. "
+                f"{waiting:,} crops for {self.asker.model}: about ${waiting * each:,.2f}. "
                 f"${max(room, 0):,.2f} of the budget is left."
             )
         for job in super().jobs(catalog):
-            if self.cost and (room := room - len(job) * self.cost) < 0:
+            if self.cost and (room := room - len(job) * each) < 0:
                 return
             yield job
+
+    def estimate(self, catalog: Catalog) -> float:
+        """The dollars for one crop: what they have cost so far, or else a guess."""
+        return (
+            catalog.one("SELECT avg(cost) FROM replies WHERE role = ? AND cost > 0", self.name)
+            or self.cost
+        )
 
     def waiting(self, catalog: Catalog) -> int:
         return int(
@@ -111,11 +119,17 @@ class Asking(Stage):
         return [[next(replies) for _ in job] for job in jobs]
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
-        self._outcomes.extend(result)
-        for box, reply in zip(job, result, strict=True):
+        for box, found in zip(job, result, strict=True):
+            self._outcomes.append(reply := self.settled(catalog, found))
             if isinstance(reply, Reply):
                 self.keep(catalog, box, reply, self.asker.model)
                 self._spent += reply.cost
+
+    def settled(self, catalog: Catalog, found: Reply | NoReply) -> Reply | NoReply:
+        """A request that is rejected while others are answered is at fault itself, for good."""
+        if isinstance(found, NoReply) and found.rejected and self.ran_with(catalog):
+            return Reply(found.reason.replace("{", "("))
+        return found
 
     def keep(self, catalog: Catalog, box: Box, reply: Reply, model: str) -> None:
         answer, text = (
@@ -154,12 +168,12 @@ class Asking(Stage):
             )
 
     def stop_at_budget(self, catalog: Catalog) -> None:
-        waiting, used = self.waiting(catalog), spent(catalog)
-        if self.cost and waiting and used + waiting * self.cost > self.settings.budget:
+        waiting, used, each = self.waiting(catalog), spent(catalog), self.estimate(catalog)
+        if self.cost and waiting and used + waiting * each > self.settings.budget:
             raise InputError(
                 f"Stopped at the budget: ${used:,.2f} of ${self.settings.budget:,.2f} is "
                 "spent, and "
-                f"{waiting:,} crops need about ${waiting * self.cost:,.2f}. "
+                f"{waiting:,} crops need about ${waiting * each:,.2f}. "
                 "Raise budget in camit.toml."
             )
 
@@ -174,7 +188,18 @@ def retire(role: str) -> str:
     return f"UPDATE replies SET role = 'earlier {role}' WHERE role = '{role}'"
 
 
-def blur_before_sending(catalog: Catalog, stage: Stage, ray: str | None) -> None:
-    """No crop goes to a server before its photo has been searched for faces."""
-    if isinstance(stage, Asking) and stage.asker.server:
-        run_stage(catalog, Faces(catalog.settings), ray=ray)
+def prepare(catalog: Catalog, stage: Asking, ray: str | None, *, redo: bool) -> None:
+    """Before crops go to a server: set an earlier model's replies aside, and search for faces."""
+    begin(catalog, stage, redo=redo)
+    catalog.begin_stage(stage.name, stage.made_with)
+    catalog.commit(stage.name)
+    run_stage(catalog, Faces(catalog.settings), ray=ray)
+
+
+def ask(catalog: Catalog, stage: Asking, ray: str | None, *, redo: bool) -> None:
+    """A server is asked from this process, never from Ray, so that no paid reply is in transit."""
+    if stage.asker.server:
+        prepare(catalog, stage, ray, redo=redo)
+        run_stage(catalog, stage)
+    else:
+        run_stage(catalog, stage, ray=ray, redo=redo)

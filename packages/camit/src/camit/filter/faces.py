@@ -97,10 +97,14 @@ class Faces(Stage):
         )
 
 
-def find_faces(dataset: Path) -> None:
+def find_faces(dataset: Path, *, alone: bool = True) -> None:
     """Search the photos that are not searched yet. With none left, it takes no lock."""
     with open_catalog(dataset) as catalog:
         if not next(catalog.boxes(Faces.pending), None):
             return
+    if not alone:  # the other processes of a launch would time out while they wait
+        raise InputError(
+            f"Some photos are not searched for faces yet. Run `camit faces {dataset}` first."
+        )
     with open_catalog(dataset, write=True) as catalog:
         run_stage(catalog, Faces(catalog.settings))

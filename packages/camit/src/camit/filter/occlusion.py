@@ -73,7 +73,8 @@ class Occlusion(Stage):
     def jobs(self, catalog: Catalog) -> Iterator[Job]:
         """With the photo's dropped boxes: one that is too small to keep can still hide another."""
         return catalog.by_photo(
-            f"boxes.dropped IS NULL AND {self.pending}", beside="origin <> 'replaced'"
+            f"boxes.dropped IS NULL AND {self.pending}",
+            beside="iif(outlined, origin = 'imported', origin <> 'replaced')",
         )
 
     def open(self, job: Job) -> Image.Image:

@@ -13,6 +13,8 @@ import torch
 
 from .._shared.errors import InputError
 from .._shared.state import atomic_folder, locked
+from ..catalog import open_catalog
+from ..encoders.series import split_digests
 from ..extras import need
 from ..filter.faces import find_faces
 from ..listing import Listing
@@ -54,9 +56,10 @@ def train_adapter(
         size = resolution or pipe.unet.config.sample_size * pipe.vae_scale_factor
         if size % 8:
             raise InputError("--resolution must be a multiple of 8.")
-        if accelerator.is_main_process and not keep_faces:
-            find_faces(dataset)
-        accelerator.wait_for_everyone()
+        if not keep_faces:
+            find_faces(dataset, alone=accelerator.num_processes == 1)
+        with open_catalog(dataset) as catalog:
+            tested = split_digests(catalog)
         photos = whole_photos(dataset)[0]
         cache = cached_latents(pipe, photos, size, accelerator)
         rows = np.flatnonzero(cache["state"] == READY)
@@ -93,6 +96,7 @@ def train_adapter(
         log = train(task, load, len(rows), recipe, checkpoint, identity, after_epoch=preview)
         adapter.training = {
             **asdict(recipe),
+            "tested": tested,
             "rank": rank,
             "min_snr": min_snr,
             "samples": len(rows),

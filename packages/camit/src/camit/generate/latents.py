@@ -49,7 +49,10 @@ def cached_latents(
         [("latents", "<f2", (VIEWS, vae.config.latent_channels, side, side)), ("state", "u1")]
     )
     cache = _open(cache_home() / "latents-v1" / f"{key.hexdigest()[:24]}.bin", kind, len(photos))
-    own = range(accelerator.process_index, len(photos), accelerator.num_processes)
+    # Shared out within a node, since each node has a cache of its own.
+    own = range(
+        accelerator.local_process_index, len(photos), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    )
     todo = [i for i in own if not cache["state"][i]]
     with progress("Encoding photos", len(todo)) as advance, ThreadPoolExecutor() as pool:
         for rows in batched(todo, max(2, min(64, 2**20 // size**2))):

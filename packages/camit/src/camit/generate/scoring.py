@@ -22,10 +22,11 @@ from .._shared.state import atomic_write
 from .._shared.stats import wilcoxon
 from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import UnreadableImage, jpeg, read_image
-from ..catalog import Box
+from ..catalog import Box, open_catalog
 from ..classifiers.dated import DatedKernelRidge
 from ..distances import kid, unit
 from ..drift import SHOWN_TIMES, class_drift
+from ..encoders.series import warn_if_split_changed
 from ..features import Features
 from ..listing import Listing
 from ..names import file_name
@@ -57,6 +58,9 @@ def evaluate_adapters(
         raise InputError("The adapters differ in pipeline or resolution. Evaluate them one by one.")
     base, size = pipeline or first.pipeline, first.resolution
     train, test = whole_photos(dataset)
+    with open_catalog(dataset) as catalog:
+        for path, adapter in adapters.items():
+            warn_if_split_changed(str(path), adapter.training.get("tested"), catalog)
     real = _embed_real([*train, *test], size, embedder)
     cells: dict[Cell, list[int]] = {}
     for row in np.flatnonzero(real.is_test).tolist():

@@ -16,7 +16,7 @@ _CACHE_BYTES = 2**30
 
 
 def training_boxes(catalog: Catalog) -> list[Box]:
-    """The kept boxes, labelled or not, that share no photo and no group with a test box."""
+    """The kept boxes, labelled or not, that share no photo, group or copy with a test box."""
     loose = catalog.one(
         "SELECT count(*) FROM boxes WHERE label IS NOT NULL AND split IS NULL AND dropped IS NULL"
     )
@@ -26,7 +26,7 @@ def training_boxes(catalog: Catalog) -> list[Box]:
             f"Run `camit split {catalog.folder}` first."
         )
     tested = {box.group for box in catalog.any_boxes("split = 'test'")}
-    return [box for box in catalog.boxes() if box.group not in tested]
+    return [box for box in catalog.boxes("held_out IS NULL") if box.group not in tested]
 
 
 def digest(boxes: Iterable[Box]) -> str:

@@ -100,10 +100,11 @@ class Reply(NamedTuple):
 
 
 class NoReply(NamedTuple):
-    """Nothing was answered or paid. After a `fatal` one there is no use in going on."""
+    """Nothing was paid. `fatal` ends the run; `rejected` says that the request was at fault."""
 
     reason: str
     fatal: bool = False
+    rejected: bool = False
 
 
 class Assistant(Protocol):

@@ -110,6 +110,7 @@ class ServerAssistant:
             f"{server} answers {status} ({said}). Check [{self.section}], and run the "
             "command again",
             fatal=status == 404,
+            rejected=status in (400, 413, 422),
         )
 
     def _ask(self, image: Image.Image, form: Form) -> Reply | NoReply:
