@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV ?= $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
 RUN = "$(UV)" run --no-sync
-BENCHMARKS = $(filter-out benchmarks/common.py %_data.py,$(wildcard benchmarks/*.py))
+BENCHMARKS = $(filter-out %_data.py,$(wildcard benchmarks/*_*.py)) benchmarks/pictures.py
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo test test-install lint format build bench

@@ -66,6 +66,7 @@ def one_seed(pipeline, folder, seed):
             "--out",
             folder / "timeline",
             *SAMPLING,
+            *("--guidance", 3),
         )
         spent.write_text(str(minutes(resource.RUSAGE_CHILDREN) - began))
     return dict(zip(MODELS, json.loads(scores.read_text())["results"], strict=True)), float(

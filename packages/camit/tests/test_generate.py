@@ -151,7 +151,7 @@ def test_sampling_and_scoring(train, tiny_dino, command, refused):
         "o.html",
     )
     real, *models = json.loads(Path("o.json").read_text())["results"]
-    assert [m["model"] for m in models] == ["base", "no-year (plain)", "year-aware (taig)"]
+    assert [m["model"] for m in models] == ["base", "no-year", "year-aware"]
     assert all(len(m["cells"]) == 18 and m["kid"] > 0 for m in models)
     assert real["kid"] is None
     assert Path("o.html").read_text().count('class="wide"') >= 5

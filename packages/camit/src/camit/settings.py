@@ -81,7 +81,7 @@ class Asker(Section):
 
 
 class Content(Asker):
-    probability: Share = 0.5
+    probability: Share = 0.8
     """Drop a crop that is this likely to be an interior, a close-up or a toy."""
 
 
@@ -125,7 +125,7 @@ class Consensus(Section):
 
 class Settings(Section):
     version: int = VERSION
-    object: str = "car"
+    object: Annotated[str, Field(min_length=1)] = "car"
     """What the photos are of, as the questions to vision-language models name it."""
     classes: list[str] = []
     """Such as "bmw 3 series | bmw 3??i", with other spellings. If empty, the paper's 190 cars."""
@@ -164,7 +164,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "dedupe": {"model": "facebook/dinov2-base", "similarity": 0.9, "difference": 1},
         "detect": {"model": "yolo11x", "labels": ["car", "bus", "train", "truck"]},
-        "content": {"model": "Qwen/Qwen2.5-VL-7B-Instruct"},
+        "content": {"model": "Qwen/Qwen2.5-VL-7B-Instruct", "probability": 0.5},
         "faces": {"score": 0.3},
         "occlusion": {"model": "facebook/sam2.1-hiera-large"},
         "second_teacher": {"batch": True},

@@ -77,7 +77,9 @@ def evaluate_adapters(
     files: dict[str, dict[Cell, list[Path]]] = {}
     for folder in (None, *adapters):
         dated = folder is None or adapters[folder].year_aware
-        name = f"{'year-aware' if dated else 'no-year'} ({folder})" if folder else "base"
+        name = ("year-aware" if dated else "no-year") if folder else "base"
+        if folder and sum(adapter.year_aware == dated for adapter in adapters.values()) > 1:
+            name += f" ({folder})"
         counts = {cell: len(rows) for cell, rows in cells.items()}
         files[name] = _generate(base, folder, dated, counts, size, out, sampler, seed)
         drawn = {cell: _vectors(embedder, paths) for cell, paths in files[name].items()}

@@ -101,7 +101,7 @@ function card(box) {
   part(".title").textContent = part(".title").title = box.title ?? "";
   for (const vote of box.votes) {
     const line = Object.assign(document.createElement("li"), { title: vote.model, className: vote.label === box.label ? "" : "differs" });
-    for (const text of [ROLES[vote.role], vote.label ?? "unknown", `${Math.round(100 * vote.confidence)}%`]) {
+    for (const text of [ROLES[vote.role], vote.label === box.label ? "agrees" : (vote.label ?? "unknown"), `${Math.round(100 * vote.confidence)}%`]) {
       line.append(Object.assign(document.createElement("span"), { textContent: text }));
     }
     part("ul").append(line);
