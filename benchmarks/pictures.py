@@ -23,23 +23,39 @@ IMAGES = ROOT / "docs/images"
 
 def review(folder):
     """Drawn cars with made-up votes, and a few labels made wrong."""
-    camit.import_photos(dataset := folder / "drawn-cars", write_cars(dataset, per_cell=12, years=[2015, 2016], size=256))
+    camit.import_photos(
+        dataset := folder / "drawn-cars",
+        write_cars(dataset, per_cell=12, years=[2015, 2016], size=256),
+    )
     rng, names = np.random.default_rng(0), list(MODELS)
     with open_catalog(dataset, write=True) as catalog:
         for box in catalog.labelled():
             label = names[names.index(box.label) - 1] if box.id % 23 == 3 else box.label
-            catalog.execute("UPDATE boxes SET (x1, y1, x2, y2, given) = (4, 50, 252, 204, ?) WHERE id = ?", (label, box.id))
+            catalog.execute(
+                "UPDATE boxes SET (x1, y1, x2, y2, given) = (4, 50, 252, 204, ?) WHERE id = ?",
+                (label, box.id),
+            )
             for role, said in (("first", label), ("second", label), ("first student", box.label)):
                 vote = box.id, role, said, rng.uniform(0.7, 1)
                 catalog.execute("INSERT INTO votes VALUES (?, ?, 'made up', ?, ?)", vote)
     command = [sys.executable, "-m", "camit", "review", dataset, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server,
+        sync_playwright() as playwright,
+    ):
         try:
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(viewport={"width": 1360, "height": 720})
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+                viewport={"width": 1360, "height": 720}
+            )
             page.goto(re.search(r"http://\S+", server.stderr.readline())[0])
             page.fill("#answer", "rater 1")
             page.keyboard.press("Enter")
-            for step in ("text=The rest are right", "text=Most doubtful", "article >> nth=0", "article >> nth=1"):
+            for step in (
+                "text=The rest are right",
+                "text=Most doubtful",
+                "article >> nth=0",
+                "article >> nth=1",
+            ):
                 page.wait_for_timeout(1500)
                 page.click(step)
             page.keyboard.press("c")
@@ -60,7 +76,9 @@ def bars(name, title, values):
     """Ours comes first."""
     figure = Figure(figsize=(4, 2.1), dpi=130, layout="constrained")
     axis = figure.subplots()
-    drawn = axis.barh(list(values), list(values.values()), color=[COLOURS[0]] + ["#b8bfc9"] * (len(values) - 1))
+    drawn = axis.barh(
+        list(values), list(values.values()), color=[COLOURS[0]] + ["#b8bfc9"] * (len(values) - 1)
+    )
     axis.bar_label(drawn, fmt="%.1f", padding=3)
     axis.set(xlim=(0, 100), xticks=[], frame_on=False)
     axis.tick_params(length=0)
@@ -71,14 +89,31 @@ def bars(name, title, values):
 
 def headlines():
     named = rows("costa_plus", "By name")
-    methods = {"costa-plus": "costa-plus", "COSTA": "costa", "AdaND": "adand", "zero-shot": "zero-shot"}
-    bars("costa", "costa: Acc_H, half of the stream unknown", {k: named[v]["50%"] for k, v in methods.items()})
+    methods = {
+        "costa-plus": "costa-plus",
+        "COSTA": "costa",
+        "AdaND": "adand",
+        "zero-shot": "zero-shot",
+    }
+    bars(
+        "costa",
+        "costa: Acc_H, half of the stream unknown",
+        {k: named[v]["50%"] for k, v in methods.items()},
+    )
     streams = rows("qisk_streams", "Label after each row")
     methods = {"qisk": "qisk", "nearest row": "nearest", "SAM-kNN": "sam-knn", "ARF": "arf"}
-    bars("qisk", "qisk: worst-window balanced accuracy", {k: streams[v]["worst of 7"] for k, v in methods.items()})
+    bars(
+        "qisk",
+        "qisk: worst-window balanced accuracy",
+        {k: streams[v]["worst of 7"] for k, v in methods.items()},
+    )
     aged = rows("camit_ageing", "Ageing")
     methods = {"kernel": "kernel", "RanPAC": "ranpac", "FeCAM": "fecam", "NCM": "ncm"}
-    bars("camit", "camit: A_avg over 13 years of cars", {k: aged[v]["a_avg"] for k, v in methods.items()})
+    bars(
+        "camit",
+        "camit: A_avg over 13 years of cars",
+        {k: aged[v]["a_avg"] for k, v in methods.items()},
+    )
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def test_a_corrected_manifest_changes_the_label_and_a_missing_photo_is_named(man
 def test_a_failed_import_changes_nothing(manifest, refused):
     manifest.write_text(manifest.read_text() + "x.png,a,soon\n")
     assert "line 110: 'soon' is not a year" in refused("camit", "import", "ds", manifest)
-    assert boxes() == []
+    assert not list(Path("ds").iterdir())
     manifest.write_text("path,label\na.png,b\n")
     assert "no column 'year'" in refused("camit", "import", "ds", manifest)
     assert "not a camit data set" in refused("camit", "split", "cars")

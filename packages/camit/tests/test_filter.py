@@ -309,3 +309,18 @@ def test_real_weights_find_and_mask_a_street_s_cars(hub, data):
     assert [
         occlusion.containment(box, mask) > 0.5 for box in truth[:2].tolist() for mask in masks
     ] == [True, False, False, True]
+
+
+def test_after_a_move_the_copies_that_exist_are_kept(manifest, tiny_dino, configure, command, sql):
+    configure(dedupe={"model": str(tiny_dino)}, exclude=["Synthetic VAN", "bus"])
+    assert "excludes 'bus'" in command("camit", "import", "ds", manifest).err
+    command("camit", "dedupe", "ds")
+    Path("cars").rename("moved")
+    listed = Path("moved/manifest.csv")
+    listed.write_text(
+        listed.read_text().replace("0.png,synthetic mini", "0.png,mini")
+        + "photos/synthetic mini/2013/0.png,mini,2014\n"
+    )
+    assert "listed twice" in command("camit", "import", "ds", listed).err
+    assert "4 dropped photo(s) have another label" in command("camit", "dedupe", "ds").err
+    assert sql("SELECT min(id), count(*) FROM boxes WHERE dropped IS NULL") == [(109, 108 - 24)]

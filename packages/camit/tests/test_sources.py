@@ -166,6 +166,7 @@ def test_init_writes_what_reads_back(preset, command, refused):
         ("[detect]\nscore = 60", "detect.score = 60"),
         ("[detect]\nscore = 0,5", "decimal point"),
         ("object = “car”", "straight quotes"),
+        ("stages = ['dedup']", "did you mean 'dedupe'"),
         ("version = 2", "format version 2"),
     ],
 )

@@ -13,7 +13,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -63,6 +63,8 @@ def atomic_folder(path: Path) -> Iterator[Path]:
                 entry.replace(path / entry.name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+            with suppress(OSError):
+                draft.with_name(f".{draft.name}.lock").unlink()
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ._shared.errors import InputError, choose
+from ._shared.errors import InputError
 from .catalog import open_catalog
 from .extras import check
 from .filter.asking import Asking, ask
@@ -16,11 +16,11 @@ from .filter.running import run_stage
 from .filter.stage import Stage
 from .filter.status import status
 from .listing import Listing
+from .settings import STAGES, stage_name
 
 FILTERS: dict[str, type[Stage]] = {
     kind.name: kind for kind in (Dedupe, Detect, Content, Faces, Occlusion)
 }
-ORDER = (*FILTERS, "label", "students", "consensus")
 _LABELLED = (
     "SELECT 1 FROM replies WHERE role IN ('first', 'second') UNION ALL SELECT 1 FROM verdicts"
 )
@@ -36,11 +36,11 @@ def build(
     """Run what is still to do of some stages, by default those in the settings; give the funnel."""
     with open_catalog(Path(dataset)) as catalog:
         listed = catalog.settings.stages if stages is None else stages
-    asked = {choose({name: name for name in ORDER}, name, "stage") for name in listed}
+    asked = set(map(stage_name, listed))
     if "faces" in asked:  # now, not after hours of the stages before it
         check("deface", "build")
     tables = []
-    for name in (name for name in ORDER if name in asked):
+    for name in (name for name in STAGES if name in asked):
         if done := run_one(dataset, name, ray=ray, device=device):
             tables = done.shown
     funnel = status(dataset)

@@ -13,6 +13,7 @@ from ._shared.errors import InputError
 from ._shared.state import check_version, locked
 from ._shared.vision.images import Corners, Crop
 from .judging import apply_thresholds, thresholds
+from .settings import FILE as SETTINGS
 from .settings import Settings, read_settings
 
 FILE = "catalog.sqlite"
@@ -39,6 +40,11 @@ class Box(NamedTuple):
     faces: tuple[Corners, ...] = ()  # to be blurred
     score: float | None = None
     proposed: str | None = None  # by the first teacher
+
+
+def own_files(dataset: Path) -> list[Path]:
+    """What no output may replace."""
+    return [dataset / FILE, dataset / SETTINGS]
 
 
 def group_of(path: str, group: str | None) -> str:
@@ -111,8 +117,8 @@ class Catalog:
         found = list(self.boxes("label IS NOT NULL"))
         if not found:
             raise InputError(
-                f"{self.folder} has no labelled photos. Import some with a label column, "
-                "and see `camit status` for those that are dropped or still to be downloaded."
+                f"{self.folder} has no labelled photos at hand. Import some with labels, "
+                "or see `camit status` for those that are dropped or still to be downloaded."
             )
         return sorted(found, key=lambda box: (str(box.crop.path), box.crop.corners or ()))
 
@@ -185,7 +191,7 @@ def open_catalog(folder: Path, *, write: bool = False, create: bool = False) -> 
                 # A reader waits, since the processes of one launch all come here together.
                 with ExitStack() if write else locked(path, wait=15), database:
                     if not catalog.is_current:
-                        apply_thresholds(database, catalog.settings)
+                        apply_thresholds(database, catalog.settings, catalog.folder)
                         catalog.set_note("thresholds", thresholds(catalog.settings))
             with database:
                 yield catalog

@@ -6,7 +6,9 @@ objects to a photo or box is the one that drops it.
 
 import json
 import sqlite3
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from .linking import leaders
@@ -29,7 +31,11 @@ _BOX_RULES = (
     ("content >= :content", "'content'", "content_kind"),
     ("occlusion >= :occlusion", "'occlusion'", "'hidden by another vehicle'"),
     ("rejected = label", "'review'", "'flagged by most raters'"),
-    ("label IN (SELECT value FROM json_each(:exclude))", "'review'", "'an excluded class'"),
+    (
+        "lower(label) IN (SELECT lower(value) FROM json_each(:exclude))",
+        "'review'",
+        "'an excluded class'",
+    ),
 )
 
 
@@ -67,8 +73,8 @@ def judge(
         )
 
 
-def apply_thresholds(database: sqlite3.Connection, settings: Settings) -> None:
-    """Judge everything afresh. Of some copies the first stays, a labelled one before others."""
+def apply_thresholds(database: sqlite3.Connection, settings: Settings, folder: Path) -> None:
+    """Judge everything afresh. Of some copies one stays: present, labelled and early, in that order."""
     pairs = database.execute(
         "SELECT photo, earlier FROM pairs WHERE similarity >= :similarity "
         "AND difference <= :difference ORDER BY photo, earlier",
@@ -78,8 +84,12 @@ def apply_thresholds(database: sqlite3.Connection, settings: Settings) -> None:
     if settings.dedupe.difference < 1:
 
         def rank(photo: int) -> int:
-            query = "SELECT 1 FROM boxes WHERE photo = ? AND given IS NOT NULL"
-            return photo + _LAST * (not database.execute(query, [photo]).fetchone())
+            query = (
+                "SELECT path, max(given) FROM photos JOIN boxes ON photo = photos.id "
+                "WHERE photo = ?"
+            )
+            path, label = database.execute(query, [photo]).fetchone()
+            return photo + _LAST * ((label is None) + 2 * (not (folder / path).exists()))
 
         ranked = leaders((rank(photo), rank(earlier)) for photo, earlier in pairs)
         twins = {photo % _LAST: kept % _LAST for photo, kept in ranked.items()}
@@ -90,3 +100,8 @@ def apply_thresholds(database: sqlite3.Connection, settings: Settings) -> None:
     database.execute("UPDATE photos SET twin = NULL WHERE twin IS NOT NULL")
     database.executemany("UPDATE photos SET twin = ?2 WHERE id = ?1", twins.items())
     judge(database, settings)
+    for name in settings.exclude:
+        if not database.execute(
+            "SELECT 1 FROM boxes WHERE lower(label) = lower(?)", [name]
+        ).fetchone():
+            warnings.warn(f"camit.toml excludes {name!r}, but no box has that label.", stacklevel=2)

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from ._shared.errors import InputError, choose
 from ._shared.state import check_version
@@ -17,7 +17,12 @@ FILE = "camit.toml"
 VERSION = 1
 # Results below these are not stored, so no threshold can be lower.
 LEAST_SIMILARITY, LEAST_SCORE, LEAST_FACE_SCORE = 0.5, 0.25, 0.2
-STAGES = ("dedupe", "detect", "content", "faces", "occlusion")
+STAGES = ("dedupe", "detect", "content", "faces", "occlusion", "label", "students", "consensus")
+
+
+def stage_name(name: str) -> str:
+    return choose({stage: stage for stage in STAGES}, name, "stage")
+
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
@@ -131,7 +136,7 @@ class Settings(Section):
     """Such as "bmw 3 series | bmw 3??i", with other spellings. If empty, the paper's 190 cars."""
     exclude: list[str] = []
     """Classes to drop."""
-    stages: list[str] = list(STAGES)
+    stages: list[Annotated[str, AfterValidator(stage_name)]] = list(STAGES[:5])
     """What `camit build` runs. Add "label", "students" and "consensus" to label the crops."""
     budget: Price = 10
     """The most dollars to spend on this data set, over all runs."""
@@ -195,7 +200,10 @@ def _validated(given: dict[str, Any], path: Path) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise InputError(f"{path}: {place} = {first['input']!r}. {first['msg']}.") from None
+        raise InputError(
+            f"{path}: {place} = {first['input']!r}. "
+            f"{first['msg'].removeprefix('Value error, ').rstrip('.')}."
+        ) from None
 
 
 def _merged(defaults: dict[str, Any], given: dict[str, Any], place: str) -> dict[str, Any]:

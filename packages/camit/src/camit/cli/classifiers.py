@@ -20,7 +20,7 @@ from .._shared.cli import (
 )
 from .._shared.console import say
 from .._shared.state import locked
-from ..catalog import FILE
+from ..catalog import own_files
 from ..collect.importing import import_photos
 from ..features import DEFAULT_ENCODER
 from ..settings import Detect
@@ -58,7 +58,7 @@ def evaluate(
 
     Example: camit evaluate ds --classifier ncm --classifier ncm-ti --report ageing.html
     """
-    cli.check_outputs(json, report, inputs=[source, source / FILE])
+    cli.check_outputs(json, report, inputs=[source, *own_files(source)])
     from .. import evaluation
 
     comparison = evaluation.evaluate(
@@ -85,7 +85,7 @@ def drift(
 
     Example: camit drift ds --report drift.html
     """
-    cli.check_outputs(json, report, inputs=[source, source / FILE])
+    cli.check_outputs(json, report, inputs=[source, *own_files(source)])
     from ..drift import measure_drift
 
     found = measure_drift(source, encoder=encoder, resolution=resolution, device=device)
@@ -111,7 +111,7 @@ def fit(
 
     Example: camit fit ds --out model.npz
     """
-    cli.check_outputs(out, json, report, inputs=[source, source / FILE])
+    cli.check_outputs(out, json, report, inputs=[source, *own_files(source)])
     from ..deploy import learn
     from ..model import Model
 
@@ -134,7 +134,7 @@ def update(
 
     Example: camit update model.npz ds-2020
     """
-    cli.check_outputs(model, json, report, inputs=[source, source / FILE])
+    cli.check_outputs(model, json, report, inputs=[source, *own_files(source)])
     from ..deploy import learn
     from ..model import Model
 

@@ -12,7 +12,7 @@ from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.state import atomic_write
 from .._shared.tables import read_names
-from ..catalog import FILE, open_catalog
+from ..catalog import open_catalog, own_files
 from ..collect.importing import import_photos
 from ..listing import Listing, by_class_and_year
 from ..settings import FILE as SETTINGS
@@ -65,7 +65,7 @@ def import_(
 
     Example: camit import ds cars/manifest.csv
     """
-    cli.check_outputs(json, report, inputs=[source, dataset / FILE])
+    cli.check_outputs(json, report, inputs=[source, *own_files(dataset)])
     if any("=" not in pair for pair in column or ()):
         raise InputError("--column takes FIELD=NAME, as in --column url=photo_address.")
     renamed = {key: name for key, _, name in (pair.partition("=") for pair in column or ())}
@@ -89,7 +89,7 @@ def collect(dataset: Dataset, json: JsonOption = None, report: ReportOption = No
 
     Example: camit collect ds
     """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..collect import flickr
 
     cli.publish(flickr.collect(dataset), Format.text, json, report)
@@ -108,7 +108,7 @@ def download(
 
     Example: camit download ds
     """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..collect import downloading
 
     done = downloading.download(dataset, allow_private=allow_private, connections=connections)
@@ -163,7 +163,7 @@ def split(
 
     Example: camit split ds --test-per-cell 16
     """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.check_outputs(json, report, inputs=own_files(dataset))
     cells = splitting.split(dataset, test_per_cell=test_per_cell, seed=seed)
     # Thin for want of boxes or of groups, not because the last group did not quite fit.
     thin = {
@@ -206,7 +206,7 @@ def export(
 
     Example: camit export ds cars-v1 --format parquet
     """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..exports import exporting
 
     cli.publish(

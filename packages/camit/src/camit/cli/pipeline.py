@@ -9,7 +9,7 @@ import typer
 from .. import building
 from .._shared import cli
 from .._shared.cli import DeviceOption, Format, FormatOption, JsonOption, ReportOption
-from ..catalog import FILE, open_catalog
+from ..catalog import open_catalog, own_files
 from ..extras import check
 from ..filter import status as funnel
 from .options import Dataset
@@ -43,7 +43,7 @@ def build(
 
     Example: camit build ds --report funnel.html
     """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.check_outputs(json, report, inputs=own_files(dataset))
     cli.publish(building.build(dataset, ray=ray, device=device), Format.text, json, report)
 
 
@@ -58,7 +58,7 @@ def stage_command(name: str) -> Callable[..., None]:
         ray: str | None = None,
         redo: bool = False,
     ) -> None:
-        cli.check_outputs(json, report, inputs=[dataset / FILE])
+        cli.check_outputs(json, report, inputs=own_files(dataset))
         done = building.run_one(dataset, name, ray=ray, device=device, redo=redo)
         cli.publish(done or funnel.status(dataset), Format.text, json, report)
 
@@ -95,7 +95,7 @@ def status(
 
     Example: camit status ds --report funnel.html
     """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.check_outputs(json, report, inputs=own_files(dataset))
     cli.publish(funnel.status(dataset), form, json, report)
 
 
@@ -126,7 +126,7 @@ def verdicts(
 
     Example: camit verdicts ds
     """
-    cli.check_outputs(json, report, inputs=[dataset / FILE])
+    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..review.verdicts import summary
 
     with open_catalog(dataset) as catalog:

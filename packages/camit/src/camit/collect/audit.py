@@ -13,7 +13,7 @@ from .._shared.console import progress
 from .._shared.errors import InputError
 from .._shared.results import ResultTable, p_value, percent
 from .._shared.stats import wilcoxon
-from .._shared.tables import Row, Table, open_table, parse_year
+from .._shared.tables import Row, Table, is_missing, open_table, parse_year
 from ..extras import need
 from ..listing import Listing, by_class_and_year
 from ..names import Names
@@ -126,13 +126,17 @@ def audit_captions(captions: Path, classes: Sequence[str]) -> Listing:
         open_table(captions, expect=_CAPTION + _YEAR) as table,
         progress("Reading", None) as advance,
     ):
+        undated = 0
         caption, column = table.require(*_CAPTION), table.require(*_YEAR)
         for row in table:
+            if is_missing(row.cells[column]):
+                undated += 1
+                continue
             totals[year := _year(table, row, column)] += 1
             hits.update((name, year) for name in names.find(row.cells[caption]))
             advance(1)
     if not totals:
-        raise InputError(f"{captions} has no rows.")
+        raise InputError(f"{captions} has no dated rows.")
     years = sorted(totals)
     counts = np.array(
         [
@@ -142,7 +146,8 @@ def audit_captions(captions: Path, classes: Sequence[str]) -> Listing:
     )
     note = (
         f"{counts.sum():,} matches in {totals.total():,} captions: {counts.sum(1).mean():,.1f} ± "
-        f"{counts.sum(1).std():,.1f} a class. {np.sum(counts.sum(1) == 0)} classes have none."
+        f"{counts.sum(1).std():,.1f} a class. Classes with none: {np.sum(counts.sum(1) == 0)}. "
+        f"Captions with no date: {undated:,}."
     )
     shown = by_class_and_year("Captions", {key: f"{n:,}" for key, n in sorted(hits.items())}, note)
     results = [

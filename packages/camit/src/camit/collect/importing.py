@@ -5,15 +5,18 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
 from pathlib import Path
 
-from .._shared.console import progress
+from .._shared.console import progress, say
 from .._shared.errors import InputError
 from .._shared.state import check_version
 from .._shared.tables import clean_name, loose, parse_year
 from .._shared.vision.images import UnreadableImage, date_taken, find_images
-from ..catalog import open_catalog
+from ..catalog import FILE, open_catalog
 from .annotations import read_annotations
 from .manifests import read_manifest
 from .records import Record, add
@@ -61,7 +64,10 @@ def import_photos(
     source, result = Path(source), Imported()
     if str(source) != "-" and not source.exists():
         raise InputError(f"There is no file or folder {source}.")
-    with open_catalog(Path(dataset), write=True, create=True) as catalog:
+    with (
+        _or_nothing(Path(dataset)),
+        open_catalog(Path(dataset), write=True, create=True) as catalog,
+    ):
 
         def read(file: Path, base: Path) -> Iterator[Record]:
             if file.suffix.lower() == ".json":
@@ -87,6 +93,21 @@ def import_photos(
         warnings.warn(f"Skipped {problem}.", stacklevel=2)
     _warn_of_spellings(label for label, _ in result.cells if label)
     return result
+
+
+@contextmanager
+def _or_nothing(dataset: Path) -> Iterator[None]:
+    """A first import that fails leaves no catalogue, as when the arguments are swapped."""
+    new = not (dataset / FILE).exists()
+    try:
+        yield
+    except InputError:
+        if new and (dataset / FILE).is_file():
+            with open_catalog(dataset, write=True) as catalog:  # unless another run has filled it
+                empty = not catalog.one("SELECT 1 FROM photos")
+            for name in (FILE, f".{FILE}.lock") if empty else ():
+                (dataset / name).unlink(missing_ok=True)
+        raise
 
 
 def _listed_files(folder: Path) -> list[Path]:
@@ -131,17 +152,28 @@ def _warn_of_spellings(labels: Iterable[str]) -> None:
 
 def _from_folders(root: Path, result: Imported) -> Iterator[Record]:
     """``<class>/<year>/`` gives both. Any other photo is unlabelled, and dated by its EXIF."""
+    is_export = cache(lambda folder: (folder / EXPORT_FILE).exists())
+    unlabelled = 0
     for path in find_images(root)[0]:
         folders = path.relative_to(root).parts[:-1]
+        if any(map(is_export, path.parents[: len(folders)])):
+            continue
         years = [parse_year(name) if re.fullmatch(r"\d{4}", name) else None for name in folders]
         try:
             if re.search("[\ud800-\udfff]", str(path)):
                 raise UnreadableImage(path, "its name is not valid Unicode; rename it")
+            if not path.is_file() or not path.stat().st_size:
+                raise UnreadableImage(path, "an empty file, or a link to none")
             if len(years) > 1 and years[1]:
                 yield Record(str(path), years[1], given=clean_name(folders[0]))
-            elif year := parse_year(taken := date_taken(path)) or next(filter(None, years), None):
-                yield Record(str(path), year, taken=taken or None)
-            else:
-                raise UnreadableImage(path, "no EXIF date, and not in a <class>/<year>/ folder")
+                continue
+            if (parse_year(taken := date_taken(path)) or 9999) > date.today().year:
+                taken = ""  # the camera's clock was not set
+            if not (year := parse_year(taken) or next(filter(None, years), None)):
+                raise UnreadableImage(path, "no EXIF date, and no folder named for a year alone")
+            unlabelled += 1
+            yield Record(str(path), year, taken=taken or None)
         except UnreadableImage as problem:
             result.skip(problem)
+    if unlabelled:
+        say(f"{unlabelled:,} photo(s) get no label, since they are not in {root}/<class>/<year>/.")

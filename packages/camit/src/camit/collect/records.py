@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -103,6 +104,13 @@ def add(catalog: Catalog, records: Iterable[Record]) -> Added:
     )
     execute("UPDATE photos SET outlined = 1 WHERE id IN (SELECT photo FROM s WHERE x1 IS NOT NULL)")
     execute(f"UPDATE s SET box = (SELECT id FROM boxes WHERE {_SAME_BOX})")
+    for (path,) in execute(
+        "SELECT path FROM s GROUP BY box HAVING min(given) <> max(given) OR min(year) <> "
+        "max(year) LIMIT 3"
+    ):
+        warnings.warn(
+            f"{path} is listed twice with another label or year. Only one counts.", stacklevel=2
+        )
     updates = {
         "photos": (_PHOTO, "photos.id = s.photo"),
         "boxes": (_BOX, "boxes.id = s.box"),

@@ -4,6 +4,7 @@ Under DINOv2, different cars on white are often closer than a photo and its own 
 """
 
 import tempfile
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -55,8 +56,23 @@ class Dedupe(Stage):
         count = catalog.one("SELECT count(embedding) FROM signatures")
         if count and count != catalog.note("searched"):
             _find_pairs(catalog, count)
-            apply_thresholds(catalog.database, catalog.settings)
+            apply_thresholds(catalog.database, catalog.settings, catalog.folder)
             catalog.set_note("searched", count)
+            _warn_of_conflicts(catalog)
+
+
+def _warn_of_conflicts(catalog: Catalog) -> None:
+    count, path, label, other = catalog.execute(
+        "SELECT count(*), min(path), a.given, b.given FROM photos "
+        "JOIN boxes a ON a.photo = photos.id JOIN boxes b ON b.photo = twin "
+        "WHERE a.origin = 'main' AND b.origin = 'main' AND a.given <> b.given"
+    ).fetchone()
+    if count:
+        warnings.warn(
+            f"{count:,} dropped photo(s) have another label than the copy that is kept. "
+            f"{path} is {label}, and its copy {other}.",
+            stacklevel=2,
+        )
 
 
 def _find_pairs(catalog: Catalog, count: int) -> None:

@@ -24,12 +24,12 @@ class Queues:
             f"WHERE boxes.id > ? AND {SHOWN} IS NOT NULL AND coalesce(boxes.dropped, 'review') = "
             "'review' ORDER BY boxes.id"
         )
-        excluded = set(catalog.settings.exclude)
+        excluded = {name.lower() for name in catalog.settings.exclude}
         table = np.fromiter(
             (
                 (key, cells.setdefault((label, year), len(cells)), np.inf if sure is None else sure)
                 for key, label, year, sure in rows
-                if label not in excluded
+                if label.lower() not in excluded
             ),
             [("id", "i8"), ("cell", "i4"), ("sure", "f4")],
         )
