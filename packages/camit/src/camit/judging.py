@@ -74,7 +74,7 @@ def judge(
 
 
 def apply_thresholds(database: sqlite3.Connection, settings: Settings, folder: Path) -> None:
-    """Judge everything afresh. Of some copies one stays: present, labelled and early, in that order."""
+    """Judge everything afresh. Which copy stays goes by being present, labelled, then early."""
     pairs = database.execute(
         "SELECT photo, earlier FROM pairs WHERE similarity >= :similarity "
         "AND difference <= :difference ORDER BY photo, earlier",

@@ -68,14 +68,14 @@ def _indexed(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """faiss shortlists from compressed vectors, and the true ones decide."""
     import faiss
 
-    padding = -vectors.shape[1] % 4
+    padding = -vectors.shape[1] % 2
 
     def load(some: np.ndarray) -> np.ndarray:
         return np.pad(vectors[some].astype(np.float32), ((0, 0), (0, padding)))
 
     width, lists = vectors.shape[1] + padding, int(len(rows) ** 0.5)
-    index: Any = faiss.index_factory(width, f"IVF{lists},PQ{width // 4}x4fs")
-    index.cp.niter, index.nprobe = 10, 12
+    index: Any = faiss.index_factory(width, f"IVF{lists},PQ{width // 2}x4fs")
+    index.cp.niter, index.nprobe = 10, 96  # 48 lists find only 98.5% of planted pairs
     index.train(load(np.sort(np.random.default_rng(0).choice(rows, 40 * lists, replace=False))))
     blocks = np.array_split(rows, len(rows) // (8 * _BLOCK) + 1)
     for block in blocks:

@@ -65,6 +65,8 @@ CREATE TABLE signatures (
     embedding BLOB              -- unit length, float16
 );
 
+CREATE INDEX embedded ON signatures (photo) WHERE embedding IS NOT NULL;
+
 -- A photo and an earlier one that is near it in embedding.
 CREATE TABLE pairs (
     photo INTEGER NOT NULL REFERENCES photos,

@@ -57,17 +57,16 @@ class FaceFinder:
                 kept.append(face)
         return [[round(float(value), 2) for value in face] for face in kept]
 
-    def inputs(self, image: Image.Image, scale: float) -> dict[str, np.ndarray]:
-        width, height = (32 * max(1, -(-round(side * scale) // 32)) for side in image.size)
-        pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR), np.float32)
-        return {self.session.get_inputs()[0].name: pixels.transpose(2, 0, 1)[None]}
-
     def _search(self, image: Image.Image, scale: float) -> np.ndarray:
-        heat, size, offset = (
-            output[0] for output in self.session.run(None, self.inputs(image, scale))[:3]
-        )
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        small = image.resize((width, height), Image.Resampling.BOX) if scale < 1 else image
+        pixels = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
+        for plane, band in zip(pixels[0], small.split(), strict=True):
+            plane[:height, :width] = band
+        outputs = self.session.run(None, {self.session.get_inputs()[0].name: pixels})
+        heat, size, offset = (output[0] for output in outputs[:3])
         rows, columns = np.nonzero(heat[0] >= LEAST_FACE_SCORE)
-        cell = np.array(image.size) / heat.shape[:0:-1]  # pixels in a cell, across and down
+        cell = 4 * np.array(image.size) / (width, height)  # pixels in a cell, across and down
         centre = (np.c_[columns, rows] + offset[::-1, rows, columns].T + 0.5) * cell
         half = np.exp(size[::-1, rows, columns].T) * cell / 2
         return np.c_[centre - half, centre + half, heat[0, rows, columns]]

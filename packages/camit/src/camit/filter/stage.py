@@ -1,7 +1,9 @@
 """A stage is one function on a batch of photos, and the SQL that finds and stores its work."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -70,12 +72,15 @@ class Stage(ABC):
 
     def process(self, jobs: list[Job]) -> list[Any]:
         """Decode and compute. A photo that cannot be read gets an `Unreadable`."""
-        opened: list[Any] = []
-        for job in jobs:
+
+        def attempt(job: Job) -> Any:
             try:
-                opened.append(self.open(job))
+                return self.open(job)
             except UnreadableImage as error:
-                opened.append(Unreadable(error.reason))
+                return Unreadable(error.reason)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            opened = list(pool.map(attempt, jobs))
         good = [i for i, photo in enumerate(opened) if not isinstance(photo, Unreadable)]
         results = self.compute([jobs[i] for i in good], [opened[i] for i in good]) if good else []
         for i, result in zip(good, results, strict=True):

@@ -18,17 +18,32 @@ if TYPE_CHECKING:
 _OF_PHOTOS = ("import", "download", "dedupe")
 _OF_BOXES = ("detect", "content", "faces", "occlusion", "review")
 _SAMPLES = 8
+# Under a stage's name, what it has yet to do.
+_COUNTS = {
+    "photos": {
+        "download": "fetch IN ('wanted', 'retry')",
+        "dedupe": "dropped IS NULL AND NOT EXISTS (SELECT 1 FROM signatures INDEXED BY embedded "
+        "WHERE photo = id AND embedding IS NOT NULL)",
+    },
+    "boxes WHERE dropped IS NULL": {
+        "detect": "x1 IS NULL",
+        "content": "content IS NULL",
+        "faces": "photo IN (SELECT id FROM photos WHERE faces IS NULL)",
+        "occlusion": "occlusion IS NULL",
+        "labelled": "label IS NOT NULL",
+        "train": "split = 'train'",
+        "test": "split = 'test'",
+    },
+}
 
 
 def status(dataset: str | Path) -> Listing:
     """What each stage that has run keeps, drops and has yet to do."""
     with open_catalog(Path(dataset)) as catalog:
         catalog.execute("BEGIN")  # one view, though a build may be writing
-        results = _funnel(catalog)
-        labelled, train, test = catalog.execute(
-            "SELECT count(*), total(split = 'train'), total(split = 'test') FROM boxes "
-            "WHERE dropped IS NULL AND label IS NOT NULL"
-        ).fetchone()
+        counts = _count(catalog)
+        results = _funnel(catalog, counts)
+        labelled, train, test = (counts[key] for key in ("labelled", "train", "test"))
         ran = {r["stage"] for r in results}
         left = [
             stage
@@ -44,10 +59,7 @@ def status(dataset: str | Path) -> Listing:
         ]
         for r in results
     ]
-    note = (
-        f"{labelled:,} kept boxes are labelled: {train:,.0f} for training and {test:,.0f} "
-        "for testing."
-    )
+    note = f"{labelled:,} kept boxes are labelled: {train:,} for training and {test:,} for testing."
     note += f" Not run yet: {', '.join(left)}." * bool(left)
     tables = [
         ResultTable(
@@ -62,29 +74,26 @@ def status(dataset: str | Path) -> Listing:
         tables.append(
             ResultTable("Reasons", ["Stage", "Reason", "Dropped"], reasons[:40], labels=2)
         )
-    more = {"labelled": labelled, "train": int(train), "test": int(test)}
+    more = {"labelled": labelled, "train": train, "test": test}
     return Listing(
         tables, {"dataset": dataset}, results, more, partial(_draw, Path(dataset), results)
     )
 
 
-def _funnel(catalog: Catalog) -> list[dict[str, Any]]:
-    one = catalog.one
+def _count(catalog: Catalog) -> dict[str, int]:
+    """In one pass over each table."""
+    counts: dict[str, int] = {}
+    for source, tests in _COUNTS.items():
+        columns = ", ".join(f"count(*) FILTER (WHERE {test})" for test in tests.values())
+        counts.update(
+            zip(tests, catalog.execute(f"SELECT {columns} FROM {source}").fetchone(), strict=True)
+        )
+    return counts
+
+
+def _funnel(catalog: Catalog, counts: dict[str, int]) -> list[dict[str, Any]]:
     seconds = dict(catalog.execute("SELECT name, seconds FROM stages"))
     seconds["import"] = seconds.get("import", 0) + seconds.get("collect", 0)
-    waiting = {
-        "download": "photos WHERE fetch IN ('wanted', 'retry')",
-        "dedupe": (
-            "photos WHERE dropped IS NULL AND id NOT IN (SELECT photo FROM signatures "
-            "WHERE embedding IS NOT NULL)"
-        ),
-        "detect": "boxes WHERE dropped IS NULL AND x1 IS NULL",
-        "content": "boxes WHERE dropped IS NULL AND content IS NULL",
-        "faces": (
-            "boxes WHERE dropped IS NULL AND photo IN (SELECT id FROM photos WHERE faces IS NULL)"
-        ),
-        "occlusion": "boxes WHERE dropped IS NULL AND occlusion IS NULL",
-    }
     results = []
     for unit, stages in (("photos", _OF_PHOTOS), ("boxes", _OF_BOXES)):
         reasons: dict[str, Counter[str]] = {stage: Counter() for stage in _OF_PHOTOS + _OF_BOXES}
@@ -92,7 +101,7 @@ def _funnel(catalog: Catalog) -> list[dict[str, Any]]:
             f"SELECT dropped, reason, count(*) FROM {unit} WHERE dropped IS NOT NULL GROUP BY 1, 2"
         ):
             reasons.get(stage, reasons["review"])[reason] += n
-        kept = one(f"SELECT count(*) FROM {unit}")
+        kept = catalog.one(f"SELECT count(*) FROM {unit}")
         kept -= sum(reasons[stage].total() for stage in _OF_PHOTOS) if unit == "boxes" else 0
         for stage in stages:
             kept -= (dropped := reasons[stage].total())
@@ -103,9 +112,7 @@ def _funnel(catalog: Catalog) -> list[dict[str, Any]]:
                         "unit": unit,
                         "kept": kept,
                         "dropped": dropped,
-                        "waiting": one(f"SELECT count(*) FROM {waiting[stage]}")
-                        if stage in waiting
-                        else 0,
+                        "waiting": counts.get(stage, 0),
                         "seconds": seconds.get(stage, 0),
                         "reasons": dict(reasons[stage].most_common()),
                         "settings": catalog.stage_settings(stage),
