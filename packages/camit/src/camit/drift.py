@@ -59,7 +59,7 @@ class Drift:
             "KID × 10⁴ between years", "The mean over classes.", height=4.5
         ) as figure:
             axis, years = figure.subplots(), self.features.years
-            figure.colorbar(axis.imshow(SHOWN_TIMES * self.matrix, cmap="magma"))
+            figure.colorbar(axis.imshow(SHOWN_TIMES * self.matrix, cmap="magma", aspect="auto"))
             axis.set_xticks(range(len(years)), map(str, years), rotation=90)
             axis.set_yticks(range(len(years)), map(str, years))
             axis.grid(False)

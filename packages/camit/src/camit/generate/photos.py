@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from PIL import Image, ImageOps
+
 from .._shared.errors import InputError
 from ..catalog import Box, open_catalog
+from ..pixels import open_photo
 from ..training.crops import training_boxes
 
 
@@ -28,3 +31,8 @@ def _largest(boxes: Iterable[Box]) -> list[Box]:
     return sorted(
         {box.photo: box for box in sorted(boxes, key=area)}.values(), key=lambda box: box.id
     )
+
+
+def square(box: Box, size: int) -> Image.Image:
+    """A real photo as the generator would frame it."""
+    return ImageOps.fit(open_photo(box), (size, size), Image.Resampling.BILINEAR)

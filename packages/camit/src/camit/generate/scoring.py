@@ -9,36 +9,29 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from .._shared.console import progress
 from .._shared.errors import InputError
 from .._shared.metrics.common import mean
-from .._shared.results import ResultTable, p_value, percent
 from .._shared.state import atomic_write
 from .._shared.stats import wilcoxon
 from .._shared.vision.embedder import Embedder
-from .._shared.vision.images import UnreadableImage, jpeg, read_image
+from .._shared.vision.images import UnreadableImage
 from ..catalog import Box, open_catalog
 from ..classifiers.dated import DatedKernelRidge
 from ..distances import kid, unit
-from ..drift import SHOWN_TIMES, class_drift
+from ..drift import class_drift
 from ..encoders.series import warn_if_split_changed
 from ..features import Features
 from ..listing import Listing
 from ..names import file_name
-from ..pixels import open_photo
-from .photos import whole_photos
-from .pipeline import WEIGHTS, Adapter, Sampler, caption, sheet
-
-if TYPE_CHECKING:
-    from .._shared.report import Report
-
-Cell = tuple[str, int]
-_BANDS = 10
+from .photos import square, whole_photos
+from .pipeline import WEIGHTS, Adapter, Sampler, caption
+from .scorecard import Cell, column, draw_scores, score_tables
 
 
 def evaluate_adapters(
@@ -90,7 +83,7 @@ def evaluate_adapters(
         {
             "first": b["model"],
             "second": a["model"],
-            "p": wilcoxon(_column(b, "kid") * 1e6, _column(a, "kid") * 1e6),
+            "p": wilcoxon(column(b, "kid") * 1e6, column(a, "kid") * 1e6),
         }
         for a, b in combinations(results[1:], 2)
     ]
@@ -103,18 +96,14 @@ def evaluate_adapters(
         "seed": seed,
     }
     shown = {cell: [real.boxes[row] for row in rows] for cell, rows in cells.items()}
-    draw = partial(_draw, results, dynamics, shown, files, size)
+    draw = partial(draw_scores, results, dynamics, shown, files, size)
     return Listing(
-        _tables(results, tests, dynamics),
+        score_tables(results, tests, dynamics),
         config,
         results,
         {"tests": tests, "dynamics": dynamics},
         draw,
     )
-
-
-def _square(box: Box, size: int) -> Image.Image:
-    return ImageOps.fit(open_photo(box), (size, size), Image.Resampling.BILINEAR)
 
 
 def _vectors(embedder: Embedder, images: Iterable[Any]) -> np.ndarray:
@@ -131,7 +120,7 @@ def _embed_real(boxes: list[Box], size: int, embedder: Embedder) -> Features:
     def squares() -> Iterable[Image.Image]:
         for box in boxes:
             try:
-                yield _square(box, size)
+                yield square(box, size)
                 kept.append(box)
             except UnreadableImage as error:
                 warnings.warn(f"{error} Skipped.", stacklevel=2)
@@ -201,98 +190,3 @@ def _score(
         )
     means = {key: mean([cell[key] for cell in cells]) for key in ("kid", "accuracy", "year_error")}
     return {"model": name, **means, "cells": cells}
-
-
-def _column(result: dict[str, Any], key: str, **among: Any) -> np.ndarray:
-    return np.array([c[key] for c in result["cells"] if all(c[k] in v for k, v in among.items())])
-
-
-def _shown(value: float) -> str:
-    return "n/a" if np.isnan(value) else f"{SHOWN_TIMES * value:.2f}"
-
-
-def _ranked(dynamics: dict[str, float]) -> list[str]:
-    return sorted(dynamics, key=lambda name: -np.nan_to_num(dynamics[name], nan=-np.inf))
-
-
-def _tables(
-    results: list[dict[str, Any]], tests: list[dict[str, Any]], dynamics: dict[str, float]
-) -> list[ResultTable]:
-    rows = [
-        [r["model"], _shown(r["kid"]), percent(r["accuracy"]), f"{r['year_error']:.2f}"]
-        for r in results
-    ]
-    note = (
-        "Means over classes and years. Class and year are read by a classifier fitted on "
-        "real photos."
-    )
-    bands = [
-        band.tolist() for band in np.array_split(_ranked(dynamics), min(_BANDS, len(dynamics)))
-    ]
-    by_band = [
-        [
-            band[0] + (f" and {len(band) - 1} more" if band[1:] else ""),
-            _shown(mean([dynamics[name] for name in band])),
-            *(
-                f"{_shown(mean(_column(r, 'kid', label=band)))} / "
-                f"{percent(mean(_column(r, 'accuracy', label=band)))}"
-                for r in results[1:]
-            ),
-        ]
-        for band in bands
-    ]
-    models = [r["model"] for r in results[1:]]
-    pairs = [[t["first"], t["second"], p_value(t["p"])] for t in tests]
-    return [
-        ResultTable(
-            "Generated against real",
-            ["Model", "KID × 10⁴", "Accuracy, %", "Year error"],
-            rows,
-            note,
-        ),
-        ResultTable(
-            "By how much a class changes",
-            ["Classes", "Dynamics", *models],
-            by_band,
-            "KID × 10⁴ / accuracy in %.",
-        ),
-        ResultTable("Wilcoxon tests on the cells' KID", ["Model", "Against", "p"], pairs, labels=2),
-    ]
-
-
-def _draw(
-    results: list[dict[str, Any]],
-    dynamics: dict[str, float],
-    real: dict[Cell, list[Box]],
-    files: dict[str, dict[Cell, list[Path]]],
-    size: int,
-    report: "Report",
-) -> None:
-    from .._shared.report import Picture
-
-    years = sorted({year for _, year in real})
-    with report.figure(
-        "KID × 10⁴ by year", "Lower is closer to that year's real photos."
-    ) as figure:
-        axis = figure.subplots()
-        for result in results[1:]:
-            values = [SHOWN_TIMES * mean(_column(result, "kid", year=[year])) for year in years]
-            axis.plot(years, values, ".-", label=result["model"])
-        axis.locator_params(axis="x", integer=True)
-        figure.legend(loc="outside upper center", ncols=3)
-    for label in _ranked(dynamics)[:2]:
-        own = [year for name, year in real if name == label]
-        for year in dict.fromkeys([own[0], own[len(own) // 2], own[-1]]):
-            rows = [[_square(box, size) for box in real[label, year][:10]]]
-            rows += [
-                [read_image(path) for path in drawn[label, year][:10]]
-                for drawn in reversed(files.values())
-            ]
-            grid = sheet(
-                [
-                    [image.resize((96, 96), Image.Resampling.LANCZOS) for image in row]
-                    for row in rows
-                ]
-            )
-            note = f"From the top: real, {', '.join(reversed(files))}."
-            report.gallery(f"{label} in {year}", [Picture(jpeg(grid, 85), "", wide=True)], note)

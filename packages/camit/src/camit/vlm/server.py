@@ -77,7 +77,8 @@ class ServerAssistant:
             "messages": [{"role": "user", "content": content}],
             "response_format": {"type": "json_schema", "json_schema": schema},
             "temperature": 0,
-            "max_tokens": 128,
+            # OpenAI has renamed it, and not every other server has followed.
+            "max_completion_tokens" if is_openai(self.settings) else "max_tokens": 128,
         }
 
     def reply(self, body: Any) -> Reply | NoReply:

@@ -1,0 +1,116 @@
+"""The scores of generated images, as tables and as a page."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from .._shared.metrics.common import mean
+from .._shared.results import ResultTable, p_value, percent
+from .._shared.vision.images import jpeg, read_image
+from ..catalog import Box
+from ..drift import SHOWN_TIMES
+from .photos import square
+from .pipeline import sheet
+
+if TYPE_CHECKING:
+    from .._shared.report import Report
+
+Cell = tuple[str, int]
+_BANDS = 10
+
+
+def column(result: dict[str, Any], key: str, **among: Any) -> np.ndarray:
+    return np.array([c[key] for c in result["cells"] if all(c[k] in v for k, v in among.items())])
+
+
+def _shown(value: float) -> str:
+    return "n/a" if np.isnan(value) else f"{SHOWN_TIMES * value:.2f}"
+
+
+def _ranked(dynamics: dict[str, float]) -> list[str]:
+    return sorted(dynamics, key=lambda name: -np.nan_to_num(dynamics[name], nan=-np.inf))
+
+
+def score_tables(
+    results: list[dict[str, Any]], tests: list[dict[str, Any]], dynamics: dict[str, float]
+) -> list[ResultTable]:
+    rows = [
+        [r["model"], _shown(r["kid"]), percent(r["accuracy"]), f"{r['year_error']:.2f}"]
+        for r in results
+    ]
+    note = (
+        "Means over classes and years. Class and year are read by a classifier fitted on "
+        "real photos."
+    )
+    bands = [
+        band.tolist() for band in np.array_split(_ranked(dynamics), min(_BANDS, len(dynamics)))
+    ]
+    by_band = [
+        [
+            band[0] + (f" and {len(band) - 1} more" if band[1:] else ""),
+            _shown(mean([dynamics[name] for name in band])),
+            *(
+                f"{_shown(mean(column(r, 'kid', label=band)))} / "
+                f"{percent(mean(column(r, 'accuracy', label=band)))}"
+                for r in results[1:]
+            ),
+        ]
+        for band in bands
+    ]
+    models = [r["model"] for r in results[1:]]
+    pairs = [[t["first"], t["second"], p_value(t["p"])] for t in tests]
+    return [
+        ResultTable(
+            "Generated against real",
+            ["Model", "KID × 10⁴", "Accuracy, %", "Year error"],
+            rows,
+            note,
+        ),
+        ResultTable(
+            "By how much a class changes",
+            ["Classes", "Dynamics", *models],
+            by_band,
+            "KID × 10⁴ / accuracy in %.",
+        ),
+        ResultTable("Wilcoxon tests on the cells' KID", ["Model", "Against", "p"], pairs, labels=2),
+    ]
+
+
+def draw_scores(
+    results: list[dict[str, Any]],
+    dynamics: dict[str, float],
+    real: dict[Cell, list[Box]],
+    files: dict[str, dict[Cell, list[Path]]],
+    size: int,
+    report: "Report",
+) -> None:
+    from .._shared.report import Picture
+
+    years = sorted({year for _, year in real})
+    with report.figure(
+        "KID × 10⁴ by year", "Lower is closer to that year's real photos."
+    ) as figure:
+        axis = figure.subplots()
+        for result in results[1:]:
+            values = [SHOWN_TIMES * mean(column(result, "kid", year=[year])) for year in years]
+            axis.plot(years, values, ".-", label=result["model"])
+        axis.locator_params(axis="x", integer=True)
+        figure.legend(loc="outside upper center", ncols=3)
+    for label in _ranked(dynamics)[:2]:
+        own = [year for name, year in real if name == label]
+        for year in dict.fromkeys([own[0], own[len(own) // 2], own[-1]]):
+            rows = [[square(box, size) for box in real[label, year][:10]]]
+            rows += [
+                [read_image(path) for path in drawn[label, year][:10]]
+                for drawn in reversed(files.values())
+            ]
+            grid = sheet(
+                [
+                    [image.resize((96, 96), Image.Resampling.LANCZOS) for image in row]
+                    for row in rows
+                ]
+            )
+            note = f"From the top: real, {', '.join(reversed(files))}."
+            report.gallery(f"{label} in {year}", [Picture(jpeg(grid, 85), "", wide=True)], note)
