@@ -13,6 +13,7 @@ from tiny_models import COLOURS, draw, save_dino, write_photos
 import costa
 from costa._shared.tables import read_names
 from costa.methods.plus import CostaPlus
+from costa.sorting.knowledge import name_key
 
 
 def read(path="labels.csv"):
@@ -148,7 +149,7 @@ def test_folders_follow_the_labels_and_never_touch_the_originals(classify, copy)
 def test_class_lists():
     Path("n.txt").write_text('red fox\r\n\r\n# note\r\n"deer, roe",\r\nRed_Fox\r\n', "utf-16")
     with pytest.warns(UserWarning, match="line 5.*repeated"):
-        assert read_names(Path("n.txt")) == ["red fox", "deer, roe"]
+        assert read_names(Path("n.txt"), name_key) == ["red fox", "deer, roe"]
     for text, message in (
         ("fox\nUnknown\n", "line 2: 'Unknown'"),
         ("fox, deer", "one name a line"),
