@@ -233,6 +233,7 @@ def test_ray_gives_the_same_catalogue_though_a_worker_is_killed(
     configure(dedupe={"model": str(tiny_dino)})
     shutil.copytree(dataset, "here")
     monkeypatch.setenv("PYTHONPATH", str(Path(sys.modules[Slow.__module__].__file__).parent))
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or other tests starve its workers
     monkeypatch.setenv("LOG", str(Path("done.log").resolve()))
     killed = []
 
