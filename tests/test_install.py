@@ -129,7 +129,7 @@ def test_qisk_s_torch_extra():
 
 @pytest.mark.parametrize("package", ["qisk", "costa", "camit"])
 def test_the_newest_python(package):
-    environment(wheel(package), python=os.environ.get("NEWEST_PYTHON", "3.13"))
+    environment(wheel(package), python=os.environ.get("NEWEST_PYTHON", "3.14"))
     demo(package, "demo")
 
 
