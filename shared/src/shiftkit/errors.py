@@ -11,6 +11,18 @@ class InputError(ValueError):
     """A user's mistake. The message is one line that names the cause and the fix."""
 
 
+def first_line(error: BaseException, limit: int = 160) -> str:
+    """As much of another library's message as fits in one of ours."""
+    return str(error).strip().partition("\n")[0][:limit]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On CUDA, MPS or the CPU, whose allocators each fail in their own way."""
+    return isinstance(error, MemoryError) or any(
+        sign in str(error) for sign in ("out of memory", "can't allocate memory")
+    )
+
+
 def choose(options: Mapping[str, T], name: str, what: str) -> T:
     """Look up `name` in any letter case, or list the valid names.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ._shared.errors import InputError
+from ._shared.errors import InputError, first_line
 from ._shared.vision.checkpoint import model_folder
 from ._shared.vision.device import pick_device
 
@@ -34,6 +34,6 @@ def load_pretrained(
             folder, trust_remote_code=False
         )
     except Exception as error:  # each architecture has its own ways to fail
-        reason = str(error).strip().partition("\n")[0][:160]
+        reason = first_line(error)
         raise InputError(f"{name} does not load as {model_class} ({reason}). {fix}") from error
     return model.to(chosen).eval(), processor

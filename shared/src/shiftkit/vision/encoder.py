@@ -5,7 +5,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..errors import InputError, first_line
 from .backends import BACKENDS, Backend
 from .checkpoint import Checkpoint
 from .device import mixed_precision, pick_device
@@ -27,7 +27,7 @@ class Encoder(nn.Module):
         try:
             self.backend: Backend = BACKENDS[checkpoint.library](checkpoint.folder, resolution)
         except Exception as error:  # each library has its own types for a bad checkpoint
-            reason = str(error).strip().partition("\n")[0][:200]
+            reason = first_line(error, 200)
             raise InputError(
                 f"{checkpoint.library} cannot load {self.name} as an image encoder ({reason}). "
                 "Check the folder, or choose another --encoder."

@@ -52,20 +52,20 @@ def train_encoder(
         raise InputError(f"{dataset} has no crops to train on. See `camit status {dataset}`.")
     if absent := set(years) - set(present):
         raise InputError(f"{dataset} has no training crops of {min(absent)}. Give another --year.")
-    changes = {"epochs": epochs, "batch_size": batch_size, "lr": lr}
-    changes_all: dict[str, Any] = {
-        **changes,
-        "precision": precision,
-        "device": device,
-        "seed": seed,
-    }
     base = {"moco": chosen.moco, "reservoir": chosen.reservoir}.get(method, chosen.lora)
     # Unlabelled years before the first labelled one belong to the static encoder.
     first = min((box.year for box in boxes if box.label), default=None)
     plan = _Plan(
         Jobs(preset=chosen, resolution=resolution, tested=tested),
         chosen,
-        base.but(**changes_all),
+        base.but(
+            epochs=epochs,
+            batch_size=batch_size,
+            lr=lr,
+            precision=precision,
+            device=device,
+            seed=seed,
+        ),
         boxes,
         sorted(set(years)),
         [year for year in present if year >= (first or 0)],

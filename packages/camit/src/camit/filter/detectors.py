@@ -12,6 +12,7 @@ from torchvision.ops import nms
 from .._shared.errors import InputError, choose
 from .._shared.vision.cache import cache_home
 from .._shared.vision.device import pick_device
+from .._shared.vision.embedder import batched
 from ..extras import need
 from ..pretrained import load_pretrained
 from ..settings import LEAST_SCORE, Detect
@@ -115,8 +116,7 @@ class Detector:
         found: dict[int, list[Detection]] = {}
         for size in {image.size for image in images}:  # apart, since padding changes the result
             same = [i for i, image in enumerate(images) if image.size == size]
-            for start in range(0, len(same), self.at_once):
-                part = same[start : start + self.at_once]
+            for part in batched(same, self.at_once):
                 for i, rows in zip(part, self.network([images[i] for i in part]), strict=True):
                     found[i] = self._clean(rows, size)
         return [found[i] for i in range(len(images))]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._shared.console import progress
-from .._shared.errors import InputError
+from .._shared.errors import InputError, is_out_of_memory
 from .._shared.state import uninterrupted
 from .._shared.vision.embedder import batched
 from ..catalog import Catalog
@@ -62,7 +62,7 @@ def run_stage(
         catalog.begin_stage(stage.name, stage.made_with)
         catalog.commit(stage.name)
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError) or "out of memory" in str(error):
+        if is_out_of_memory(error):
             raise InputError(
                 f"Memory ran out in {stage.name}. Set a smaller model, or --device cpu."
             ) from None

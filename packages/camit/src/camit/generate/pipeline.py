@@ -10,13 +10,12 @@ from typing import Any, Self
 import torch
 from PIL import Image
 
-from .._shared.errors import InputError, choose
+from .._shared.errors import InputError, choose, first_line, is_out_of_memory
 from .._shared.state import check_version
 from .._shared.tables import loose
 from .._shared.vision.device import pick_device
 from .._shared.vision.embedder import batched
 from ..extras import need
-from ..training.loop import is_out_of_memory
 
 FILE, VERSION = "adapter.json", 1
 WEIGHTS = "pytorch_lora_weights.safetensors"
@@ -93,7 +92,7 @@ def load_pipeline(
             **({} if checked else {"safety_checker": None}),
         )
     except Exception as error:  # the hub's client and each part have types of their own
-        reason = str(error).strip().partition("\n")[0][:160]
+        reason = first_line(error)
         raise InputError(
             f"Cannot load the pipeline {name} ({reason}). Give --pipeline a folder or a hub name."
         ) from error

@@ -20,7 +20,7 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from .._shared.console import progress, say
-from .._shared.errors import InputError
+from .._shared.errors import InputError, is_out_of_memory
 from .._shared.state import load_state, save_state, uninterrupted
 from .._shared.vision.device import pick_device
 from .recipe import Recipe
@@ -263,13 +263,6 @@ class _Run:
             self.scaler.load_state_dict(state["scaler"])
         say(f"Resuming after {state['log']['epoch']} whole epoch(s).")
         return Log(**state["log"])
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """On CUDA, MPS or the CPU, whose allocators each fail in their own way."""
-    return isinstance(error, MemoryError) or any(
-        sign in str(error) for sign in ("out of memory", "can't allocate memory")
-    )
 
 
 def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
