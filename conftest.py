@@ -10,6 +10,7 @@ from hypothesis import settings
 # Two test workers on two cores: more threads only fight each other.
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(name, "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # test modules may load ONNX Runtime before camit does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,6 @@
 """Imports a library of one of the extras, or says how to install it."""
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -18,4 +19,6 @@ def check(module: str, extra: str) -> None:
 
 def need(module: str, extra: str) -> Any:
     check(module, extra)
+    # ONNX Runtime reports to Microsoft unless this is set before it loads; diffusers may load it.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     return import_module(module)
