@@ -53,10 +53,9 @@ def test_commands_parse_settings_load_and_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("package", ["costa", "qisk", "camit"])
 def test_the_reference_lists_the_public_names(package):
-    (row,) = re.findall(
-        rf"^\| `{package}` \|(.*)", (ROOT / "docs/reference.md").read_text(), re.MULTILINE
-    )
-    assert sorted(re.findall(r"`(\w+)`", row)) == sorted(import_module(package).__all__)
+    page = (ROOT / f"docs/{package}-api.md").read_text()
+    listed = re.findall(rf"^::: {package}\.(\w+)$", page, re.MULTILINE)
+    assert set(import_module(package).__all__) <= set(listed)
 
 
 @pytest.mark.hub

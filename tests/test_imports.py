@@ -1,8 +1,10 @@
 """Imports point one way: command line, workflows, algorithms, shiftkit."""
 
 import ast
+import tomllib
 from fnmatch import fnmatch
 from functools import cache
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -10,22 +12,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("costa", "qisk", "camit")
-ALGORITHMS = {
-    "costa": ["methods*", "maths", "task"],
-    "qisk": ["core*", "paper*", "kernels"],
-    "camit": [
-        "classifiers*",
-        "distances",
-        "linking",
-        "names",
-        "annotate.heads",
-        "encoders.augment",
-        "encoders.lora",
-        "encoders.moco",
-        "generate.denoising",
-        "vlm.forms",
-    ],
-}
+LAYOUTS = {p: tomllib.loads((ROOT / f"tests/layouts/{p}.toml").read_text()) for p in PACKAGES}
+ALGORITHMS = {package: layout["algorithms"] for package, layout in LAYOUTS.items()}
 # What an algorithm must not reach, directly or not.
 OUTER = ("typer", "rich*", "sqlite3", "*._shared.cli", "*._shared.console", "*._shared.report")
 
@@ -96,3 +84,27 @@ def test_qisk_never_reaches_the_vision_code():
         name for name in reached("qisk", "qisk.cli") | reached("qisk", "qisk") if "vision" in name
     ]
     assert "costa._shared.vision.embedder" in reached("costa", "costa.cli")
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_each_part_imports_only_from_its_own_layer_and_those_below(package):
+    layers = LAYOUTS[package]["layers"]
+    depth = {f"{package}.{part}": i for i, layer in enumerate(layers) for part in layer}
+
+    def part_of(module):
+        return ".".join(module.split(".")[:2])
+
+    parts = {part_of(module) for module in graph(package) if module != package}
+    assert {part for part in parts if "._" not in part} == depth.keys()
+    for module, imported in graph(package).items():
+        for name in imported:
+            if part_of(module) in depth and part_of(name) in depth:
+                assert depth[part_of(module)] <= depth[part_of(name)], f"{module} imports {name}"
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_there_is_no_import_cycle(package):
+    if LAYOUTS[package].get("allow_cycles"):
+        pytest.skip("this package's layout allows cycles")
+    edges = {module: imported - {module} for module, imported in graph(package).items()}
+    TopologicalSorter(edges).prepare()  # raises CycleError, which names the cycle

@@ -14,7 +14,7 @@ from typing import Annotated, Protocol
 import typer
 
 from .console import say, show
-from .errors import InputError
+from .errors import InputError, naming_flags
 from .results import ResultTable
 
 
@@ -62,7 +62,7 @@ def run(app: typer.Typer, name: str, args: Sequence[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="replace")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), naming_flags():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
         try:
             app(list(args), prog_name=name)

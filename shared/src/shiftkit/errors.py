@@ -1,14 +1,42 @@
 """The one error that means "the input is wrong", as opposed to "the code is wrong"."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TypeVar
 
 T = TypeVar("T")
+_naming_flags = False
 
 
 class InputError(ValueError):
     """A user's mistake. The message is one line that names the cause and the fix."""
+
+
+def argument(name: str, flag: str | None = None) -> str:
+    """How a message names a setting: as an argument in Python, and as a flag in a command.
+
+    >>> argument("label_delay")
+    '`label_delay`'
+    >>> with naming_flags():
+    ...     argument("label_delay"), argument("templates", "--template")
+    ('--label-delay', '--template')
+    """
+    if _naming_flags:
+        return flag or "--" + name.replace("_", "-")
+    return f"`{name}`"
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """While a command runs, `argument` gives flags. It is global, so that threads see it too."""
+    global _naming_flags
+    before = _naming_flags
+    _naming_flags = True
+    try:
+        yield
+    finally:
+        _naming_flags = before
 
 
 def first_line(error: BaseException, limit: int = 160) -> str:

@@ -7,6 +7,7 @@ import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -105,11 +106,22 @@ def plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+@cache
+def own_version() -> str:
+    """The version of the package that holds this code, whatever name it was published under."""
+    package = __name__.partition(".")[0]
+    commands = metadata.entry_points(group="console_scripts")
+    owners = (c.dist for c in commands if c.module.partition(".")[0] == package)
+    return next((owner.version for owner in owners if owner), "unknown")
+
+
 def environment() -> dict[str, str]:
     """The machine and the versions that a result may depend on."""
     found = {"python": platform.python_version(), "machine": platform.machine()}
     found["cores"] = str(os.cpu_count())
-    for name in (__name__.partition(".")[0], "numpy", "scikit-learn", "river", "torch"):
+    package = __name__.partition(".")[0]
+    found[package] = own_version()
+    for name in ("numpy", "scikit-learn", "river", "torch"):
         try:
             found[name] = metadata.version(name)
         except metadata.PackageNotFoundError:

@@ -1,0 +1,53 @@
+"""What camit stored opens whole, and what is from the future is refused."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from stored_formats import SMALLEST, TRAINING
+from stored_samples import check_newer_and_torn, column, stored  # noqa: F401 (a fixture)
+from tiny_pipeline import train_pipeline
+
+import camit
+from camit.encoders.presets import PRESETS
+
+
+@pytest.fixture(autouse=True)
+def _smallest_preset(monkeypatch):
+    monkeypatch.setitem(PRESETS, "tiny", SMALLEST)
+
+
+def test_camit_s_data_set_export_and_model():
+    assert camit.build("ds", stages=[]).more == {"labelled": 8, "train": 4, "test": 4}
+    imported = camit.import_photos("again", "export")
+    assert (imported.added, imported.cells["bus", 2014]) == (8, 1)
+    answers = camit.Model.load("camit-model.npz").predict_embeddings(np.eye(4)[:2])
+    assert [(answer.closest, answer.year) for answer in answers] == [("a", 2014), ("b", 2014)]
+
+
+def test_camit_s_encoder_checkpoint_and_adapter(command, capsys):
+    (record,) = camit.train_encoder("ds", "halfway", encoder="encoder", **TRAINING).results
+    assert ("Resuming after 1" in capsys.readouterr().err, len(record["log"]["loss"])) == (True, 2)
+    train_pipeline(Path("pipeline"), width=16, cars=8, vae_steps=0, unet_steps=0)
+    command("camit", "generate", "sample", "adapter", "--class", "synthetic van", "--steps", 1)
+    assert Path("samples/synthetic van-2014-seed0.png").exists()
+
+
+TRAIN = (
+    "camit train ds halfway --encoder encoder --method moco --preset tiny --batch-size 4 --epochs 2"
+)
+READERS = {
+    "ds/catalog.sqlite": "camit status ds",
+    "ds/camit.toml": "camit status ds",
+    "export/.camit-export.json": "camit import again export",
+    "camit-model.npz": "camit predict camit-model.npz features.npz",
+    "encoder/training.json": TRAIN,
+    "encoder/heads.npz": TRAIN,
+    "halfway.checkpoint.npz": TRAIN,
+    "adapter/adapter.json": "camit generate sample adapter --class bus",
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_newer_or_torn_file_is_named_and_left_alone(name, refused):
+    check_newer_and_torn(name, READERS[name], refused)
