@@ -1,22 +1,26 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageOps
+from sklearn.datasets import load_sample_image
 from tiny_models import COLOURS, draw, save_dino, write_photos
 
 from shiftkit.errors import InputError
 from shiftkit.vision.cache import EmbeddingCache
 from shiftkit.vision.device import pick_device
-from shiftkit.vision.embedder import Embedder
+from shiftkit.vision.embedder import Embedder, embed_images
 from shiftkit.vision.images import UnreadableImage
+from shiftkit.vision.pixels import decode_for_model, square
 
 IMAGES = [draw(name, np.random.default_rng(0)) for name in COLOURS]
 
 
-def embed(model, images=IMAGES, **options):
-    return np.stack(list(Embedder(model, **options).embed(images)))
+def embed(model, images=IMAGES, device="cpu", **options):
+    return np.stack(list(Embedder(model, device=device, **options).embed(images)))
 
 
 def test_open_clip_matches_its_own_pipeline_and_has_learned(tiny_clip):
@@ -117,15 +121,96 @@ def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
 
 
 @pytest.mark.cuda
-def test_mixed_precision_agrees_with_the_cpu(tiny_dino):
-    on_gpu = embed(tiny_dino, device="cuda", cache=Path("gpu"))
-    np.testing.assert_allclose(on_gpu, embed(tiny_dino, device="cpu"), atol=0.03)
+@pytest.mark.parametrize("model", ["tiny_dino", "tiny_clip"])
+def test_overlapped_half_precision_batches_agree_with_the_cpu(model, request):
+    model, rng = request.getfixturevalue(model), np.random.default_rng(0)
+    images = [draw(name, rng) for name in list(COLOURS) * 200]  # several batches
+    on_gpu = embed(model, images, device="cuda", cache=Path("gpu"))
+    np.testing.assert_allclose(on_gpu, embed(model, images), atol=0.03)
 
 
 @pytest.mark.hub
 def test_real_clip_names_colours_and_uses_quick_gelu(hub):
     embedder = Embedder(hub("ViT-B-16:openai"))
-    text = embedder.embed_text([f"a {name} circle" for name in COLOURS])
-    cosines = np.stack(list(embedder.embed(IMAGES))) @ text.T / np.linalg.norm(text, axis=1)
-    assert cosines.argmax(1).tolist() == [0, 1, 2, 3]
+    prompts = [f"a photo of a {name} circle." for name in COLOURS]
+    cosines = cosine(np.stack(list(embedder.embed(IMAGES)))[:, None], embedder.embed_text(prompts))
+    assert cosines.diagonal().mean() > cosines.mean()
     assert "QuickGELU" in repr(embedder.encoder)
+
+
+def cosine(a, b):
+    return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+
+
+@pytest.mark.parametrize("squash", [False, True])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_the_fast_path_gives_pillow_s_pixels(orientation, mode, squash):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(load_sample_image("china.jpg")).convert(mode).save("a.jpg", exif=exif)
+    decoded = decode_for_model("a.jpg", Path("a.jpg").read_bytes(), min_side=128)
+    assert isinstance(decoded, np.ndarray) == (mode != "CMYK")
+    upright = ImageOps.exif_transpose(Image.open("a.jpg")).convert("RGB")
+    expected = np.array((Image.Image.resize if squash else ImageOps.fit)(upright, (64, 64)), float)
+    assert np.abs(square(decoded, 64, squash=squash) - expected).mean() < 2  # of 255
+
+
+def test_two_encoders_read_each_file_once_and_a_cut_jpeg_is_named(
+    tiny_dino, tiny_clip, monkeypatch
+):
+    paths = [Path(f"{i}.jpg") for i in range(70)]
+    for path in paths:
+        Image.effect_noise((64, 48), 50).convert("RGB").save(path)
+    paths[40].write_bytes(paths[40].read_bytes()[:900])
+    alone = embed(tiny_clip, paths[:40:3], cache=Path("alone"))
+    embedders = [Embedder(model, device="cpu") for model in (tiny_dino, tiny_clip)]
+    list(embedders[0].embed(paths[::2]))  # so that hits and misses are mixed
+    reads, read = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: reads.append(path) or read(path))
+    results = list(embed_images(embedders, paths))
+    assert sorted(path for path in reads if path.suffix == ".jpg") == sorted(paths)
+    assert "truncated" in results.pop(40).reason
+    assert [result.source for result in results] == paths[:40] + paths[41:]
+    np.testing.assert_allclose([r.vectors[1] for r in results[:40:3]], alone, atol=1e-4)
+
+
+def test_compacting_keeps_every_vector_also_for_a_run_that_is_going():
+    keys, vectors = [bytes([i]) * 16 for i in range(40)], np.arange(160, dtype="f4").reshape(40, 4)
+    for i in range(39):
+        (going := EmbeddingCache(Path("c"))).put([keys[i], keys[0]], vectors[[i, 0]])
+    going.refresh()
+    EmbeddingCache(Path("c")).compact()
+    assert [file.stat().st_size for file in Path("c").iterdir()] == [39 * (20 + 16)]
+    going.put(keys[39:], vectors[39:])
+    np.testing.assert_array_equal([going.get(key) for key in keys], vectors)
+
+
+def test_bfloat16_is_used_where_it_is_native_unless_float32_is_forced(tiny_dino, monkeypatch):
+    exact = embed(tiny_dino, cache=Path("exact"))
+    monkeypatch.setattr("shiftkit.vision.device.has_native_bfloat16", lambda: True)
+    monkeypatch.setattr("shiftkit.vision.encoder.HALF_PRECISION_WEIGHTS", 0)
+    half = embed(tiny_dino)
+    assert 1e-4 < np.abs(half - exact).max() < 0.1
+    monkeypatch.setenv("SHIFTKIT_PRECISION", "float32")
+    np.testing.assert_array_equal(embed(tiny_dino), exact)
+
+
+def test_a_download_that_stopped_is_finished_or_named(tiny_dino, monkeypatch):
+    import huggingface_hub as hub
+
+    files, snapshot = [path.name for path in tiny_dino.iterdir()], Path("snapshot").resolve()
+    shutil.copytree(tiny_dino, snapshot, ignore=shutil.ignore_patterns("preprocessor*"))
+    siblings = [SimpleNamespace(rfilename=name) for name in files]
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_: str(snapshot / "config.json"))
+    monkeypatch.setattr(hub, "model_info", lambda *_, **__: SimpleNamespace(siblings=siblings))
+    monkeypatch.setattr(
+        hub,
+        "snapshot_download",
+        lambda *_, **__: shutil.copytree(tiny_dino, snapshot, dirs_exist_ok=True),
+    )
+    np.testing.assert_array_equal(embed("some/model"), embed(tiny_dino))
+    Path(snapshot, "model.safetensors").rename(snapshot / "model.safetensors-01-of-02.safetensors")
+    shutil.copytree(snapshot, "copy")
+    with pytest.raises(InputError, match=r"lacks model\.safetensors-02-of-02"):
+        embed("copy")

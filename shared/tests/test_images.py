@@ -1,10 +1,13 @@
+import shutil
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, PngImagePlugin
 
-from shiftkit.vision.images import UnreadableImage, find_images, read_image
+from shiftkit.vision.images import UnreadableImage, date_taken, find_images, read_image
 
 RED = (200, 30, 30)
 
@@ -62,3 +65,83 @@ def test_a_folder_is_listed_in_natural_order_with_what_was_passed_over():
     images, skipped = find_images(Path("p"))
     assert [path.name for path in images] == ["2.JPG", "10.jpg", "1.heic"]
     assert [error.reason for error in skipped] == ["hidden", "not an image"]
+
+
+def gradient(dtype, low, high):
+    return np.tile(np.linspace(low, high, 64), (8, 1)).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        gradient("u2", 0, 4095),
+        gradient("u2", 29000, 30000),
+        gradient("f4", 280, 310),
+        gradient("f4", -0.002, 0.002),
+        gradient("f8", 0.4, 0.45),
+        np.dstack([gradient("u2", 100, 1000)] * 3),
+        np.dstack([gradient("f4", 0, 1)] * 3),
+    ],
+    ids=lambda samples: f"{samples.dtype}-{samples.ndim}-{samples.max():g}",
+)
+def test_deep_samples_fill_the_range(samples):
+    tifffile.imwrite("deep.tif", samples, photometric="rgb" if samples.ndim == 3 else "minisblack")
+    row = np.array(read_image("deep.tif"))[0, :, 0]
+    np.testing.assert_allclose(row, np.linspace(0, 255, 64), atol=1)
+    assert date_taken(Path("deep.tif")) == ""
+
+
+def test_a_rotated_jpeg_with_a_tag_of_the_wrong_type():
+    entries = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    Image.new("RGB", (16, 8)).save("odd.jpg", exif=exif)
+    image = read_image("odd.jpg")
+    assert image.size == read_image(image).size == (8, 16)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_whole_jpeg_needs_no_end_marker(progressive):
+    Image.effect_noise((99, 99), 50).save("whole.jpg", progressive=progressive)
+    Path("open.jpg").write_bytes(Path("whole.jpg").read_bytes()[:-2])
+    assert read_image("open.jpg").tobytes() == read_image("whole.jpg").tobytes()
+
+
+def test_a_png_with_megabytes_of_metadata():
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", "x" * 5_000_000, zip=True)
+    Image.new("RGB", (8, 8), RED).save("edited.png", pnginfo=text)
+    assert pixel("edited.png") == RED
+
+
+def test_bins_are_passed_over_and_raw_files_named():
+    for folder in ("#recycle", "#snapshot", "@Recycle", "$RECYCLE.BIN", "."):
+        Path("p", folder).mkdir(parents=True, exist_ok=True)
+        Path("p", folder, "a.jpg").touch()
+    shutil.copy(Path(__file__).with_name("red.heic"), "p/b.HIF")
+    red = Image.new("RGB", (8, 8), RED)
+    red.save("p/c.mpo", save_all=True, append_images=[red])
+    Path("p/d.CR3").touch()
+    images, skipped = find_images(Path("p"))
+    assert [path.name for path in images] == ["a.jpg", "b.HIF", "c.mpo"]
+    assert pixel("p/b.HIF") == pytest.approx(pixel("p/c.mpo"), abs=6)
+    assert [error.item for error in skipped if "RAW" in error.reason] == [str(Path("p/d.CR3"))]
+
+
+@pytest.mark.parametrize(
+    ("stamp", "photo", "sidecar", "expected"),
+    [
+        ("2019:05:31 14:03:00", "a.jpg", "a.jpg.json", "2019-05-31 14:03:00"),
+        ("0000:00:00 00:00:00", "a.jpg", "other.json", ""),
+        ("    :  :     :  :  ", "a.jpg", "other.json", ""),
+        ("1970:01:01 00:02:11", "a.jpg", "a.jpg.json", "2017-07-14 02:40:00"),
+        ("", "a-edited.jpg", "a.jpg.supplemental-metadata.json", "2017-07-14 02:40:00"),
+        ("", "a(1).jpg", "a.jpg(1).json", "2017-07-14 02:40:00"),
+        ("", "x" * 30 + ".jpg", "x" * 30 + ".jpg.supplementa.json", "2017-07-14 02:40:00"),
+    ],
+)
+def test_dates(stamp, photo, sidecar, expected):
+    exif = Image.Exif()
+    exif.get_ifd(0x8769)[0x9003] = stamp
+    Image.new("RGB", (8, 8)).save(photo, exif=exif)
+    Path(sidecar).write_text('{"photoTakenTime": {"timestamp": "1500000000"}}')
+    assert date_taken(Path(photo)) == expected

@@ -122,6 +122,9 @@ class Transformers(Backend):
 
     def tokenize(self, texts: list[str]) -> Tensor:
         length = self.model.config.text_config.max_position_embeddings
+        # SigLIP was trained on lower case, and SigLIP 2's tokenizer leaves that to the caller.
+        if self.model.config.model_type.startswith("siglip"):
+            texts = [text.lower() for text in texts]
         return self._tokenizer(
             texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
         ).input_ids

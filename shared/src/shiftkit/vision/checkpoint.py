@@ -8,15 +8,17 @@ import hashlib
 import json
 import re
 from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..state import check_version
+from ..state import atomic_write, check_version
+from .cache import cache_home
 
 _WAYS_ON = (
-    "Pass --encoder a local folder that holds the model, or another encoder "
+    "Name a local folder that holds the model, or another encoder "
     "(facebook/dinov2-small serves where classes come from examples)."
 )
 _HUB_SECONDS = 8
@@ -25,7 +27,11 @@ _OPEN_CLIP_CONFIG = "open_clip_config.json"
 TRAINING_FILE, TRAINING_VERSION = "training.json", 1
 # In order of preference. All three libraries read .bin files with weights_only=True.
 _OPEN_CLIP_WEIGHTS = (r"open_clip_model\.safetensors", r"open_clip_pytorch_model\.bin")
-_WEIGHTS = (r"model(-\d+-of-\d+)?\.safetensors", r"pytorch_model(-\d+-of-\d+)?\.bin")
+_WEIGHTS = (
+    # Qwen3.5's shards repeat the suffix: model.safetensors-00001-of-00002.safetensors.
+    r"model((\.safetensors)?-\d+-of-\d+)?\.safetensors",
+    r"pytorch_model(-\d+-of-\d+)?\.bin",
+)
 _SIDE_FILES = r"[^/]*\.(json|txt|model|jinja)"
 
 
@@ -70,6 +76,8 @@ def model_folder(name: str, ways_on: str = _WAYS_ON) -> Path:
         return _from_hub(name, ways_on)
     files = [path.name for path in folder.iterdir()]
     if _model_files(files)[1]:
+        if lacking := _lacking(folder):
+            raise InputError(f"{name} lacks {lacking[0]}. Copy or download the model again.")
         return folder
     if years := sorted(file for file in files if re.fullmatch(r"\d{4}", file)):
         raise InputError(f"{name} holds an encoder for each year. Name one: {folder / years[-1]}")
@@ -106,6 +114,7 @@ def _model_files(files: Collection[str]) -> tuple[str, list[str]]:
 
 def _from_hub(name: str, ways_on: str) -> Path:
     import huggingface_hub as hub
+    from huggingface_hub.utils import disable_progress_bars
 
     repo = name.removeprefix("hf-hub:")
     if re.fullmatch(r"[\w.-]{2,}:[\w.-]+", repo):
@@ -115,24 +124,60 @@ def _from_hub(name: str, ways_on: str) -> Path:
             f"The model {name!r} is not a folder, a hub name such as facebook/dinov2-small, "
             "or an open_clip pair such as ViT-B-16:openai."
         )
+    cached = _cached_folder(repo)
+    if cached and _record_of(cached).exists() and not _lacking(cached):
+        return cached
     try:
-        for config in (_OPEN_CLIP_CONFIG, "config.json"):
-            if isinstance(cached := hub.try_to_load_from_cache(repo, config), str):
-                folder = Path(cached).parent
-                if _model_files([path.name for path in folder.iterdir()])[1]:
-                    return folder
         info = hub.model_info(repo, timeout=_HUB_SECONDS)
         files = [file.rfilename for file in info.siblings or []]
-        config, weights = _model_files(files)
+        weights = _model_files(files)[1]
         if not weights:
             raise FileNotFoundError("it has no PyTorch weights")
-        side = [file for file in files if re.fullmatch(_SIDE_FILES, file)]
-        # The config comes last: its presence marks a finished download.
-        for file in weights + sorted(side, key=lambda file: (file == config, "config" in file)):
-            path = hub.hf_hub_download(repo, file)
+        wanted = weights + [file for file in files if re.fullmatch(_SIDE_FILES, file)]
+        # A copy that is here keeps its revision, since states and caches rest on its weights.
+        revision = cached.name if cached else None
+        quiet = cached is not None and not _lacking(cached)
+        with disable_progress_bars() if quiet else nullcontext():
+            folder = Path(hub.snapshot_download(repo, revision=revision, allow_patterns=wanted))
     except Exception as error:  # the hub's client raises its HTTP library's own types
+        if cached and not _lacking(cached):  # another program fetched it, and we are offline
+            return cached
         raise InputError(f"Cannot download {name} ({_reason(error)}). {ways_on}") from error
-    return Path(path).parent
+    if lacking := _lacking(folder):  # when the line drops, the client hands back what it has
+        raise InputError(f"The download of {name} stopped before {lacking[0]}. Run again.")
+    with suppress(OSError), atomic_write(_record_of(folder)) as record:
+        record.write(json.dumps(sorted(path.name for path in folder.iterdir())).encode())
+    return folder
+
+
+def _cached_folder(repo: str) -> Path | None:
+    import huggingface_hub as hub
+
+    for config in (_OPEN_CLIP_CONFIG, "config.json"):
+        if isinstance(cached := hub.try_to_load_from_cache(repo, config), str):
+            return Path(cached).parent
+    return None
+
+
+def _record_of(snapshot: Path) -> Path:
+    """Lists the files of a download that finished."""
+    key = hashlib.sha256(bytes(snapshot)).hexdigest()[:32]
+    return cache_home() / "downloads" / f"{key}.json"
+
+
+def _lacking(folder: Path) -> list[str]:
+    """What a model's folder is known to be short of: weights, shards, or files that it once had."""
+    files = {path.name for path in folder.iterdir() if path.exists()}
+    weights = _model_files(files)[1]
+    if not weights:
+        return ["its weights"]
+    needed = set(weights)
+    if shard := re.fullmatch(r"(.*-)(\d+)(-of-(\d+)\..*)", weights[0]):
+        start, number, end, count = shard.groups()
+        needed |= {f"{start}{i + 1:0{len(number)}}{end}" for i in range(int(count))}
+    if (record := _record_of(folder)).exists():
+        needed |= set(json.loads(record.read_bytes()))
+    return sorted(needed - files)
 
 
 def _reason(error: BaseException) -> str:

@@ -2,39 +2,44 @@
 
 import hashlib
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .cache import EmbeddingCache, cache_home
 from .checkpoint import Checkpoint, locate
-from .images import ImageSource, UnreadableImage, content_digest, read_image
+from .images import ImageSource, UnreadableImage, content_digest, read_bytes
+from .loader import batched, prefetch
+from .pixels import decode_for_model, square
+from .precision import float32_forced
 
 if TYPE_CHECKING:
     from .encoder import Encoder
 
-T = TypeVar("T")
+__all__ = ["Embedded", "Embedder", "batched", "derived_key", "embed_images"]
 
-# Raise this when the record layout or the preprocessing changes.
+# Raise these when the record layout or the preparation of images, or of text, changes.
 _CACHE_VERSION = 1
-_BATCH = 32
+_TEXT_KEY = b"text-v2"
+# Until a model is loaded, its device is not known.
+_FIRST_BATCH = 32
+# A batch goes to the model part full once this many cached images wait behind it.
+_MOST_WAITING = 4096
+# A large JPEG is decoded at twice the side of a usual model, so that resizing still averages.
+_USUAL_SIDE = 256
 
 
-@dataclass
-class _Job:
-    """One image on its way through: a key, then either a cached vector or pixels to encode."""
+class Embedded(NamedTuple):
+    """An image, the key of its content, and its raw embedding (D,) by each encoder."""
 
+    source: ImageSource
     key: bytes
-    vector: np.ndarray | None
-    pixels: np.ndarray | None = None
+    vectors: list[np.ndarray]
 
 
 class Embedder:
@@ -85,31 +90,34 @@ class Embedder:
                 )
             return self._encoder
 
+    @property
+    def batch_size(self) -> int:
+        """How many images go to the model at once."""
+        return self._encoder.batch_size if self._encoder else _FIRST_BATCH
+
     @cached_property
     def cache(self) -> EmbeddingCache:
-        cache = EmbeddingCache(self._home / f"embeddings-v{_CACHE_VERSION}" / self.fingerprint)
+        # Whoever forces float32 must not be served what was computed in half precision.
+        name = f"{self.fingerprint}-float32" if float32_forced() else self.fingerprint
+        cache = EmbeddingCache(self._home / f"embeddings-v{_CACHE_VERSION}" / name)
+        cache.compact()
         cache.refresh()
         return cache
 
-    def embed(self, images: Iterable[ImageSource]) -> Iterator[np.ndarray | UnreadableImage]:
-        """Yield each image's raw embedding (D,), or why it has none, in order.
+    @cached_property
+    def logit_scale(self) -> float:
+        """What the model learned to multiply an image-text cosine by."""
+        key = derived_key(b"logit scale", "")
+        return float(self.cached([key], lambda _: np.array([[self.encoder.logit_scale]]))[0, 0])
 
-        Threads decode the next batch while the model works on this one.
-        """
-        self.cache.refresh()
-        with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
-            ahead: deque[list[Future[_Job | UnreadableImage]]] = deque()
-            for batch in batched(images, _BATCH):
-                self.cache.refresh()
-                ahead.append([pool.submit(self._start, image) for image in batch])
-                if len(ahead) > 1:
-                    yield from self._finish([job.result() for job in ahead.popleft()])
-            for jobs in ahead:
-                yield from self._finish([job.result() for job in jobs])
+    def embed(self, images: Iterable[ImageSource]) -> Iterator[np.ndarray | UnreadableImage]:
+        """Yield each image's raw embedding (D,), or why it has none, in order."""
+        for result in embed_images([self], images):
+            yield result if isinstance(result, UnreadableImage) else result.vectors[0]
 
     def embed_text(self, texts: Sequence[str]) -> np.ndarray:
-        """Raw text embeddings, (N, D)."""
-        keys = [derived_key(b"text", text) for text in texts]
+        """Raw text embeddings, (N, D). The text is prepared as the model was trained."""
+        keys = [derived_key(_TEXT_KEY, text) for text in texts]
         return self.cached(keys, lambda rows: self.encoder.encode_text([texts[i] for i in rows]))
 
     def cached(
@@ -117,45 +125,119 @@ class Embedder:
     ) -> np.ndarray:
         """The vectors under `keys`, (N, D). `compute` gets the positions that are missing."""
         vectors = {i: v for i, key in enumerate(keys) if (v := self.cache.get(key)) is not None}
-        for rows in batched([i for i in range(len(keys)) if i not in vectors], _BATCH):
-            computed = compute(rows)
+        missing = [i for i in range(len(keys)) if i not in vectors]
+        for rows in batched(missing, self.encoder.batch_size if missing else 1):
+            computed = compute(rows).astype(np.float32)
             self.cache.put([keys[i] for i in rows], computed)
             vectors.update(zip(rows, computed, strict=True))
         return np.stack([vectors[i] for i in range(len(keys))])
 
-    def _start(self, source: ImageSource) -> _Job | UnreadableImage:
-        try:
-            key = content_digest(source)
-            job = _Job(key, self.cache.get(key))
-            if job.vector is None:
-                # Decode first, so that a bad file alone never makes a cached run load the model.
-                image = read_image(source, min_side=2 * (self.resolution or 256))
-                job.pixels = self.encoder.prepare(image)
-        except UnreadableImage as error:
-            return error
-        return job
 
-    def _finish(self, jobs: list[_Job | UnreadableImage]) -> Iterator[np.ndarray | UnreadableImage]:
-        todo = {j.key: j.pixels for j in jobs if isinstance(j, _Job) and j.pixels is not None}
-        fresh: dict[bytes, np.ndarray] = {}
-        if todo:
-            vectors = self.encoder.encode(np.stack(list(todo.values())))
-            self.cache.put(list(todo), vectors)
-            fresh = dict(zip(todo, vectors, strict=True))
-        for job in jobs:
-            if isinstance(job, UnreadableImage):
-                yield job
+def embed_images(
+    embedders: Sequence[Embedder], images: Iterable[ImageSource]
+) -> Iterator[Embedded | UnreadableImage]:
+    """Embed each image with every encoder, in order. Its file is read and decoded once.
+
+    Threads load two batches ahead, and a GPU starts on a batch before the last is handed out.
+    """
+    for embedder in embedders:
+        embedder.cache.refresh()
+
+    def batch_size() -> int:
+        return max(embedder.batch_size for embedder in embedders)
+
+    jobs = prefetch(partial(_load, embedders), images, ahead=lambda: 2 * batch_size())
+    running: _Batch | None = None
+    for group in _groups(jobs, batch_size):
+        batch = _Batch(embedders, group)
+        if running:
+            yield from running.finish()
+        running = batch
+        if not batch.overlaps:
+            yield from batch.finish()
+            running = None
+    if running:
+        yield from running.finish()
+
+
+@dataclass
+class _Job:
+    """One image on its way. By an encoder's position: its cached vector, or pixels to encode."""
+
+    source: ImageSource
+    key: bytes
+    vectors: dict[int, np.ndarray] = field(default_factory=dict)
+    pixels: dict[int, np.ndarray] = field(default_factory=dict)
+
+
+def _load(embedders: Sequence[Embedder], source: ImageSource) -> _Job | UnreadableImage:
+    try:
+        data = read_bytes(source) if isinstance(source, str | os.PathLike) else None
+        job = _Job(source, content_digest(source, data))
+        for i, embedder in enumerate(embedders):
+            if (vector := embedder.cache.get(job.key)) is not None:
+                job.vectors[i] = vector
+        if len(job.vectors) == len(embedders):
+            return job
+        # Decode first, so that a bad file alone never makes a cached run load the model.
+        side = max(embedder.resolution or _USUAL_SIDE for embedder in embedders)
+        image = decode_for_model(source, data, min_side=2 * side)
+    except UnreadableImage as error:
+        return error
+    for i, embedder in enumerate(embedders):
+        if i not in job.vectors:
+            encoder = embedder.encoder
+            job.pixels[i] = square(image, encoder.size, squash=encoder.backend.squash)
+    return job
+
+
+def _groups(
+    jobs: Iterable[_Job | UnreadableImage], batch_size: Callable[[], int]
+) -> Iterator[list[_Job | UnreadableImage]]:
+    """Runs of jobs that hold one full batch for the model, however many are cached between."""
+    group: list[_Job | UnreadableImage] = []
+    misses = 0
+    for job in jobs:
+        group.append(job)
+        misses += isinstance(job, _Job) and bool(job.pixels)
+        if misses == 0 or misses >= batch_size() or len(group) >= _MOST_WAITING:
+            yield group
+            group, misses = [], 0
+    if group:
+        yield group
+
+
+class _Batch:
+    """Starts the encoders on what a group of jobs lacks."""
+
+    def __init__(self, embedders: Sequence[Embedder], group: list[_Job | UnreadableImage]) -> None:
+        self.group = group
+        self.jobs = [job for job in group if isinstance(job, _Job)]
+        self.started = {}
+        for i, embedder in enumerate(embedders):
+            # By key, so that copies of one photo are encoded once.
+            if pixels := {job.key: job.pixels[i] for job in self.jobs if i in job.pixels}:
+                result = embedder.encoder.start(list(pixels.values()))
+                self.started[i] = embedder, list(pixels), result
+        devices = (embedder.encoder.device for embedder, _, _ in self.started.values())
+        self.overlaps = any(device.type == "cuda" for device in devices)
+
+    def finish(self) -> Iterator[Embedded | UnreadableImage]:
+        for i, (embedder, keys, result) in self.started.items():
+            vectors = result()
+            embedder.cache.put(keys, vectors)
+            by_key = dict(zip(keys, vectors, strict=True))
+            for job in self.jobs:
+                if i in job.pixels:
+                    job.vectors[i] = by_key[job.key]
+        for outcome in self.group:
+            if isinstance(outcome, UnreadableImage):
+                yield outcome
             else:
-                yield fresh[job.key] if job.vector is None else job.vector
+                vectors_in_order = [outcome.vectors[i] for i in sorted(outcome.vectors)]
+                yield Embedded(outcome.source, outcome.key, vectors_in_order)
 
 
 def derived_key(base: bytes, variant: str) -> bytes:
     """The cache key of something made from `base`, such as one crop of an image."""
-    return hashlib.sha256(base + b"/" + variant.encode()).digest()[:16]
-
-
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Lists of `size` items; the last may be shorter."""
-    source = iter(items)
-    while batch := list(islice(source, size)):
-        yield batch
+    return hashlib.sha256(base + b"/" + variant.encode(errors="surrogateescape")).digest()[:16]

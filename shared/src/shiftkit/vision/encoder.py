@@ -1,14 +1,25 @@
 """A frozen image encoder on its device, with its preprocessing."""
 
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor, nn
 
-from ..errors import InputError, first_line
+from ..errors import InputError, argument, first_line
 from .backends import BACKENDS, Backend
 from .checkpoint import Checkpoint
-from .device import mixed_precision, pick_device
+from .device import mixed_precision, pick_device, stack_on
+from .pixels import square
+
+# Images in a batch. A GPU needs many to be busy, and each takes memory; on a CPU more gain nothing.
+CPU_BATCH = 32
+MAX_GPU_BATCH = 256
+GPU_BYTES_A_PIXEL = 640  # 256 images of 224 × 224 pixels for each 8 GB
+# In a model with fewer weights than this, casting costs a CPU more than bfloat16 saves.
+HALF_PRECISION_WEIGHTS = 5_000_000
 
 
 class Encoder(nn.Module):
@@ -30,49 +41,89 @@ class Encoder(nn.Module):
             reason = first_line(error, 200)
             raise InputError(
                 f"{checkpoint.library} cannot load {self.name} as an image encoder ({reason}). "
-                "Check the folder, or choose another --encoder."
+                f"Check the folder, or choose another {argument('encoder')}."
             ) from error
         self.size = self.backend.size
         self.register_buffer("mean", 255 * torch.tensor(self.backend.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(self.backend.std).view(3, 1, 1))
         self.to(self.device).eval().requires_grad_(False)
+        self.batch_size = _batch_size(self.device, self.size)
+        weights = sum(p.numel() for p in self.backend.image_tower().parameters())
+        self._half = self.device.type != "cpu" or weights >= HALF_PRECISION_WEIGHTS
 
     def prepare(self, image: Image.Image) -> np.ndarray:
-        """The central square of an RGB image at the model's size, as bytes (3, size, size)."""
-        resize = Image.Image.resize if self.backend.squash else ImageOps.fit
-        square = resize(image, (self.size, self.size), Image.Resampling.BICUBIC)
-        return np.array(square).transpose(2, 0, 1)
+        """An RGB image as the model takes it: bytes (3, size, size)."""
+        return square(image, self.size, squash=self.backend.squash).transpose(2, 0, 1).copy()
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.backend((pixels.to(self.device).float() - self.mean) / self.std)
 
-    @torch.no_grad()
     def encode(self, pixels: np.ndarray | Tensor) -> np.ndarray:
-        """Embed without gradients, in mixed precision where the device has it."""
-        pixels = torch.as_tensor(pixels)
+        """Embed pixels (N, 3, size, size) without gradients, in half precision where it is fast."""
+        return self._launch(torch.as_tensor(pixels))()
+
+    def start(self, squares: Sequence[np.ndarray]) -> Callable[[], np.ndarray]:
+        """Start to embed images (size, size, 3). On CUDA only calling the result waits for it."""
+        return self._launch(stack_on(self.device, squares).permute(0, 3, 1, 2))
+
+    @torch.no_grad()
+    def _launch(self, pixels: Tensor) -> Callable[[], np.ndarray]:
+        on_cuda = self.device.type == "cuda"
         try:
-            with mixed_precision(self.device):
-                embeddings = self(pixels)
-            if not embeddings.isfinite().all():  # some models overflow in half precision
-                embeddings = self(pixels)
+            with mixed_precision(self.device) if self._half else nullcontext():
+                embeddings = self(pixels).float().to("cpu", non_blocking=on_cuda)
         except torch.cuda.OutOfMemoryError:
             if len(pixels) == 1:
                 raise
-            return np.concatenate([self.encode(half) for half in pixels.chunk(2)])
+            self.batch_size = max(1, min(self.batch_size, len(pixels) // 2))
+            return lambda: np.concatenate([self.encode(half) for half in pixels.chunk(2)])
+        copied = torch.cuda.current_stream(self.device).record_event() if on_cuda else None
+
+        def result() -> np.ndarray:
+            if copied:
+                copied.synchronize()
+            if embeddings.isfinite().all():
+                return embeddings.numpy().copy()  # a copy frees the pinned memory
+            return self._in_float32(pixels)  # some models overflow in half precision
+
+        return result
+
+    @torch.no_grad()
+    def _in_float32(self, pixels: Tensor) -> np.ndarray:
+        embeddings = torch.cat([self(part).cpu() for part in pixels.split(CPU_BATCH)])
         if not embeddings.isfinite().all():
-            raise InputError(f"{self.name} gives NaN embeddings. Choose another --encoder.")
-        return embeddings.float().cpu().numpy()
+            raise InputError(
+                f"{self.name} gives NaN embeddings. Choose another {argument('encoder')}."
+            )
+        return embeddings.numpy()
+
+    @property
+    def logit_scale(self) -> float:
+        """What the model learned to multiply an image-text cosine by; CLIP's if it has none."""
+        self._need_text()
+        learned = getattr(self.backend.model, "logit_scale", None)
+        return 100.0 if learned is None else float(learned.exp())
 
     def tokenize(self, texts: list[str]) -> Tensor:
         """Token ids (N, L) on the device."""
-        if not self.backend.has_text:
-            raise InputError(
-                f"{self.name} cannot read text. Give the classes with --examples, "
-                "or choose a CLIP model as --encoder."
-            )
+        self._need_text()
         return self.backend.tokenize(texts).to(self.device)
 
     @torch.no_grad()
     def encode_text(self, texts: list[str]) -> np.ndarray:
         """Raw text embeddings, (N, D)."""
         return self.backend.encode_tokens(self.tokenize(texts)).float().cpu().numpy()
+
+    def _need_text(self) -> None:
+        if not self.backend.has_text:
+            raise InputError(
+                f"{self.name} cannot read text. Give the classes by example, "
+                f"or choose a model such as SigLIP 2 or CLIP as {argument('encoder')}."
+            )
+
+
+def _batch_size(device: torch.device, size: int) -> int:
+    if device.type != "cuda":
+        return CPU_BATCH
+    memory = torch.cuda.get_device_properties(device).total_memory
+    return max(1, min(MAX_GPU_BATCH, memory // (GPU_BYTES_A_PIXEL * size * size)))

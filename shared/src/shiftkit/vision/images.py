@@ -4,26 +4,53 @@ import hashlib
 import io
 import os
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import simplejpeg
+import tifffile
 from pi_heif import register_heif_opener
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from ..errors import InputError
+from .dates import exif_date, takeout_date
+from .tones import to_bytes
 
 register_heif_opener()
+# Editors keep their whole history in a PNG's text, and Pillow refuses more than 1 MB of it.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 ImageSource = str | os.PathLike[str] | Image.Image
 Corners = tuple[float, float, float, float]  # left, top, right and bottom, in pixels
 
 SUFFIXES = frozenset({
-    ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png",
-    ".ppm", ".tif", ".tiff", ".webp",
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo",
+    ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
 })  # fmt: skip
+RAW_SUFFIXES = frozenset({
+    ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".kdc", ".mrw", ".nef", ".nrw",
+    ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f",
+})  # fmt: skip
+# Bins, snapshots and thumbnails that macOS archives, Windows, Synology and QNAP drives add.
+_SYSTEM_FOLDERS = frozenset({
+    "__macosx", "@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "@__thumb",
+    "$recycle.bin", "recycler", "system volume information", "lost+found",
+})  # fmt: skip
+_TRANSPOSES = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
+_JPEG_END = b"\xff\xd9"
 MAX_FILE_BYTES = 512 * 2**20
 # A fixed list, because Pillow hands some formats (EPS) to outside programs.
 _FORMATS = [
@@ -59,8 +86,8 @@ class UnreadableImage(InputError):
 
 
 def is_hidden(name: str) -> bool:
-    """Dot files, and the folders that macOS archives and Synology drives add."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+    """Dot files, and the folders that systems and network drives add."""
+    return name.startswith(".") or name.casefold() in _SYSTEM_FOLDERS
 
 
 def find_images(folder: Path) -> tuple[list[Path], list[UnreadableImage]]:
@@ -86,6 +113,8 @@ def find_images(folder: Path) -> tuple[list[Path], list[UnreadableImage]]:
                     visit(child)
         elif path.suffix.lower() in SUFFIXES:
             images.append(path)
+        elif path.suffix.lower() in RAW_SUFFIXES:
+            skipped.append(UnreadableImage(path, "a RAW file; export it as JPEG"))
         else:
             skipped.append(UnreadableImage(path, "not an image"))
 
@@ -98,63 +127,126 @@ def _natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
-def content_digest(source: ImageSource) -> bytes:
-    """Sixteen bytes that identify an image by its content, wherever it lies."""
+def content_digest(source: ImageSource, data: bytes | None = None) -> bytes:
+    """Sixteen bytes that identify an image by its content. `data` is its file, if already read."""
     if isinstance(source, Image.Image):
         image = read_image(source)
         return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()[:16]
-    digest = hashlib.sha256(_read_bytes(source))
+    digest = hashlib.sha256(read_bytes(source) if data is None else data)
     if isinstance(source, Crop) and source.corners:
         digest.update(repr((source.corners, source.size)).encode())
     return digest.digest()[:16]
 
 
-def read_image(source: ImageSource, *, min_side: int | None = None) -> Image.Image:
+def read_image(
+    source: ImageSource, *, min_side: int | None = None, data: bytes | None = None
+) -> Image.Image:
     """Decode to upright 8-bit RGB: the first frame, with transparency shown on white.
 
     With `min_side`, a large JPEG is decoded at a reduced scale that keeps both sides that long.
+    `data` is the file's content, if it has been read already.
     """
     if isinstance(source, Crop) and source.corners:
-        return cut(read_frame(source), source)
+        return cut(read_frame(source, data), source)
     if isinstance(source, Image.Image):
-        with _decoding(source):
-            return _to_rgb(ImageOps.exif_transpose(source))
-    return decode(_read_bytes(source), source, min_side=min_side)
+        with decoding(source):
+            return _as_seen(source)
+    return decode(read_bytes(source) if data is None else data, source, min_side=min_side)
 
 
 def decode(data: bytes, source: ImageSource, *, min_side: int | None = None) -> Image.Image:
     """`read_image` for bytes that came from `source`."""
-    with _decoding(source), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+    with decoding(source), _open(_with_end_marker(data)) as image:
         if min_side:
             image.draft(None, (min_side, min_side))
-        return _to_rgb(ImageOps.exif_transpose(image))
+        return _as_seen(image)
+
+
+def _with_end_marker(data: bytes) -> bytes:
+    """Some cameras leave a JPEG's last two bytes out. One that lacks more stays as it is."""
+    if not data.startswith(b"\xff\xd8") or data.rfind(_JPEG_END) > data.rfind(b"\xff\xda"):
+        return data
+    try:
+        simplejpeg.decode_jpeg(data + _JPEG_END, min_height=1, min_width=1, strict=True)
+    except ValueError:
+        return data
+    return data + _JPEG_END
+
+
+def _open(data: bytes) -> Image.Image:
+    if data.startswith((b"II*\0", b"MM\0*")) and (deep := _deep_colour_tiff(data)):
+        return deep
+    return Image.open(io.BytesIO(data), formats=_FORMATS)
+
+
+def _deep_colour_tiff(data: bytes) -> Image.Image | None:
+    """Pillow cuts 16-bit colour to 8 bits, and reads neither float colour nor 64-bit floats."""
+    try:
+        with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+            page = tiff.pages.first
+            colour = page.photometric == tifffile.PHOTOMETRIC.RGB
+            if page.bitspersample <= (8 if colour else 32):
+                return None
+            if page.imagewidth * page.imagelength > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
+                raise Image.DecompressionBombError
+            samples = page.asarray()
+            orientation = page.tags.valueof("Orientation", 1)
+    except (ValueError, KeyError):  # a compression that Pillow may still read
+        return None
+    if colour:
+        samples = np.moveaxis(samples, page.axes.index("S"), -1)[..., :3]
+    image = Image.fromarray(to_bytes(samples))
+    return image.transpose(_TRANSPOSES[orientation]) if orientation in _TRANSPOSES else image
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The EXIF orientation, from 1 to 8. Metadata that cannot be read does not spoil the pixels."""
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return 1
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    image.load()  # first, because loading a TIFF turns it upright
+    turn = _TRANSPOSES.get(orientation_of(image))
+    rgb = _to_rgb(image)
+    # Not ImageOps.exif_transpose: it writes the EXIF anew, and fails on a tag of the wrong type.
+    rgb.info = {}
+    return rgb if turn is None else rgb.transpose(turn)
 
 
 def date_taken(path: Path) -> str:
-    """When the camera says that it took the photo, or an empty string."""
-    with _decoding(path), Image.open(path, formats=_FORMATS) as image:
-        exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
-    # Not the plain DateTime, which is when the file was last edited.
-    found = exif.get(ExifTags.Base.DateTimeOriginal) or exif.get(ExifTags.Base.DateTimeDigitized)
-    return str(found or "").strip("\0 ").replace(":", "-", 2)
+    """When the photo was taken, as ``2019-05-31 14:03:00``, or an empty string."""
+    with decoding(path):
+        try:
+            with Image.open(path, formats=_FORMATS) as image:
+                date = exif_date(image)
+        except UnidentifiedImageError:
+            read_image(path)  # fails too, unless it is a TIFF that Pillow does not know
+            date = ""
+    return date or takeout_date(path)
 
 
 @contextmanager
-def _decoding(source: ImageSource) -> Iterator[None]:
+def decoding(source: ImageSource) -> Iterator[None]:
+    """Turns what the decoders raise into `UnreadableImage`."""
     try:
         yield
+    except UnreadableImage:
+        raise
     except Image.DecompressionBombError:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise UnreadableImage(source, f"more than {limit:,} pixels") from None
     except UnidentifiedImageError:
         raise UnreadableImage(source, "not an image") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise UnreadableImage(source, f"truncated or damaged ({error})") from None
 
 
-def read_frame(crop: Crop) -> Image.Image:
+def read_frame(crop: Crop, data: bytes | None = None) -> Image.Image:
     """The whole image of a crop, at the size that its corners refer to."""
-    image = read_image(crop.path)
+    image = read_image(crop.path, data=data)
     if crop.size in (None, image.size):
         return image
     (width, height), (w, h) = image.size, crop.size or image.size
@@ -176,7 +268,8 @@ def cut(frame: Image.Image, crop: Crop) -> Image.Image:
     return frame.crop(inside)
 
 
-def _read_bytes(source: str | os.PathLike[str]) -> bytes:
+def read_bytes(source: str | os.PathLike[str]) -> bytes:
+    """An image file's content."""
     path = Path(source)
     try:
         if not path.is_file():
@@ -191,10 +284,7 @@ def _read_bytes(source: str | os.PathLike[str]) -> bytes:
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion clips at 255, which turns a 16-bit photo white.
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        peak = float(values.max())
-        white = 1 if image.mode == "F" and peak <= 1 else 255 if peak <= 255 else max(peak, 65535)
-        image = Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+        image = Image.fromarray(to_bytes(np.asarray(image)))
     if image.has_transparency_data:
         backdrop = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(backdrop, image.convert("RGBA"))
