@@ -4,7 +4,7 @@ from functools import cache
 
 from common import data
 
-from qisk.files.load import load_stream
+from qisk.table.load import load_stream
 from shiftkit.tables import open_table
 
 EIGHT = [

@@ -9,7 +9,7 @@ from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.benchmark.streams import generate
 from qisk.core import angles, memory, recent
 from qisk.core.backend import Backend, states
-from qisk.kernels import fidelity, gaussian
+from qisk.paper.kernels import fidelity, gaussian
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_both_kernel_heads_equal_direct_solutions_after_many_updates():
     residual = K[-1, :-1] @ np.linalg.solve(
         K[:-1, :-1] + recent.NOISE * np.eye(250), (Y - long)[held]
     )
-    scores = engine._look(stream.X[:1], in_turn=False).scores[0]
+    scores = engine._forward(stream.X[:1], in_turn=False).scores[0]
     np.testing.assert_allclose(scores[[0, 2]], [long[0], residual], atol=1e-6)
 
 

@@ -9,9 +9,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qisk import paper
 from qisk.benchmark.streams import generate
-from qisk.kernels import gaussian
 from qisk.paper.density_ratio import stabilise
 from qisk.paper.drift import distances
+from qisk.paper.kernels import gaussian
 
 PAULI = {"x": [[0, 1], [1, 0]], "y": [[0, -1j], [1j, 0]], "z": [[1, 0], [0, -1]]}
 RATIOS = [paper.discriminator_ratio, paper.mean_matching_ratio, paper.residual_ratio]

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from qisk import metrics
-from qisk.files import job
-from qisk.files.session import Session
-from qisk.files.tally import Tally
+from qisk.run import job
+from qisk.run.session import Session
+from qisk.run.tally import Tally
 
 HEADER = "when,shop,sum,class"
 

@@ -1,34 +1,10 @@
 """Classify tabular streams under concept drift, with quantum-inspired kernels."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from . import metrics
-from ._shared.errors import InputError
-from ._shared.lazy import lazy_exports
+from ._shared.aliases import install_aliases
 
-if TYPE_CHECKING:
-    from .benchmark.runner import Setup, compare
-    from .classifier import QISKClassifier
-    from .estimator import QISKEstimator
-    from .paper import PaperQISK
-else:
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            "PaperQISK": ".paper",
-            "QISKClassifier": ".classifier",
-            "QISKEstimator": ".estimator",
-            "Setup": ".benchmark.runner",
-            "compare": ".benchmark.runner",
-        },
-    )
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = [
-    "InputError",
-    "PaperQISK",
-    "QISKClassifier",
-    "QISKEstimator",
-    "Setup",
-    "compare",
-    "metrics",
-]
+install_aliases(__name__, {"kernels": "paper.kernels", "windowed": "paper.windowed"})

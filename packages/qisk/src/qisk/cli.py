@@ -95,7 +95,7 @@ def run(
         if not name:
             raise InputError(f"--type takes COLUMN=TYPE, such as zip=category, not {pair!r}.")
         kinds[name] = kind
-    from .files.job import Job
+    from .run.job import Job
 
     job = Job(
         file=file,
@@ -168,9 +168,10 @@ def bench(
     if ablations and method:
         raise InputError("--ablations has its own methods. Drop --method.")
     from .benchmark import runner
+    from .benchmark.setup import Setup
 
-    setup = runner.Setup(
-        streams=stream or runner.Setup.streams,
+    setup = Setup(
+        streams=stream or Setup.streams,
         seeds=seeds,
         label_batch=label_batch,
         window=window,

@@ -9,8 +9,8 @@ import numpy as np
 
 from ._shared.errors import InputError, choose
 from ._shared.state import load_state, save_state
-from .core.backend import choose_backend
 from .core.combiner import HEADS
+from .core.devices import choose_backend
 from .core.engine import Engine
 from .core.presets import PRESETS
 

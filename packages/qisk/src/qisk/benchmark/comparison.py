@@ -3,19 +3,17 @@
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._shared.results import ResultTable, p_value, percent, write_json
 from .._shared.stats import holm, t_interval, wilcoxon
 from .protocols import Schedule
+from .results import CEILING, Fidelity, Gain, Result, short, values
+from .setup import Setup
 from .streams import Stream
 
-if TYPE_CHECKING:
-    from .runner import Setup
-
-CEILING = "true concept"
 HEADINGS = {
     "mean_accuracy": "Mean acc.",
     "worst_accuracy": "Worst acc.",
@@ -37,11 +35,11 @@ class Comparison:
         fidelity: How much of the kernel the Nyström map keeps; only for the ablations.
     """
 
-    setup: "Setup"
+    setup: Setup
     schedule: Schedule
     streams: dict[str, Stream] = field(repr=False)
-    results: list[dict[str, Any]]
-    fidelity: list[dict[str, Any]] = field(default_factory=list)
+    results: list[Result]
+    fidelity: list[Fidelity] = field(default_factory=list)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -52,7 +50,7 @@ class Comparison:
             "stream": {name: stream.about for name, stream in self.streams.items()},
         }
 
-    def on(self, stream: str) -> list[dict[str, Any]]:
+    def on(self, stream: str) -> list[Result]:
         """The results on one stream, the ceiling last."""
         return [result for result in self.results if result["stream"] == stream]
 
@@ -64,25 +62,33 @@ class Comparison:
 
     def write_report(self, path: str | Path) -> None:
         """Write what ``--report`` writes."""
-        from .report import comparison_report
+        from .._shared.report import Report
+        from .plots import plot_over_time, plot_worst
 
-        comparison_report(self).write(Path(path))
+        report = Report(
+            "qisk: classifiers under concept drift",
+            "A stream is scored in windows, and the worst window shows how badly a drift hurts. "
+            "On generated streams, the true concept is the ceiling that label noise leaves.",
+            self.config,
+        )
+        for table in self.tables():
+            report.table(table)
+        plot_worst(report, {name: self.on(name) for name in self.streams})
+        for name, stream in self.streams.items():
+            plot_over_time(report, stream, self.on(name), self.schedule)
+        report.write(Path(path))
 
-    def tests(self) -> list[dict[str, Any]]:
+    def tests(self) -> list[Gain]:
         """The last method against each other one, seed by seed, on the primary score."""
         if self.setup.seeds < 2:
             return []
-        tests = []
+        tests: list[Gain] = []
         for stream in self.streams:
             *others, ours = (result for result in self.on(stream) if result["method"] != CEILING)
-            for other in others:
-                a, b = values(ours, PRIMARY), values(other, PRIMARY)
-                gain = t_interval(np.subtract(a, b))
-                names = {"stream": stream, "method": ours["method"], "against": other["method"]}
-                interval = {"gain": gain.mean, "low": gain.low, "high": gain.high}
-                tests.append({**names, **interval, "p": wilcoxon(a, b)})
-        corrected = holm([test["p"] for test in tests])
-        return [{**test, "holm_p": p} for test, p in zip(tests, corrected, strict=True)]
+            tests += [_gain(ours, other) for other in others]
+        for test, corrected in zip(tests, holm([test["p"] for test in tests]), strict=True):
+            test["holm_p"] = corrected
+        return tests
 
     def tables(self) -> list[ResultTable]:
         """The scores, the tests, and for the ablations the kernel's fidelity."""
@@ -120,7 +126,7 @@ class Comparison:
         note = f"In %, {spread}. {self.schedule.describe()}"
         return ResultTable("Scores", columns, rows, note, labels=2)
 
-    def _test_table(self, tests: list[dict[str, Any]]) -> ResultTable:
+    def _test_table(self, tests: list[Gain]) -> ResultTable:
         rows = [
             [
                 short(test["stream"]),
@@ -144,13 +150,20 @@ class Comparison:
         )
 
 
-def values(result: dict[str, Any], key: str) -> list[Any]:
-    """Each seed's value of one score."""
-    return [seed[key] for seed in result["seeds"]]
-
-
-def short(stream: str) -> str:
-    return Path(stream).name
+def _gain(ours: Result, other: Result) -> Gain:
+    our_scores = values(ours, PRIMARY)
+    other_scores = values(other, PRIMARY)
+    interval = t_interval(np.subtract(our_scores, other_scores))
+    return Gain(
+        stream=ours["stream"],
+        method=ours["method"],
+        against=other["method"],
+        gain=interval.mean,
+        low=interval.low,
+        high=interval.high,
+        p=wilcoxon(our_scores, other_scores),
+        holm_p=math.nan,
+    )
 
 
 def _figure(value: float, spec: str) -> str:

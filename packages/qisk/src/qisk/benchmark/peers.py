@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from ..kernels import fidelity
+from ..paper.kernels import fidelity
 from ..paper.qubits import Standardiser, ToQubits
-from ..windowed import Svm, WindowLearner
+from ..paper.windowed import Svm, WindowLearner
 
 
 @dataclass(kw_only=True)

@@ -2,9 +2,8 @@
 
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -12,16 +11,18 @@ from threadpoolctl import threadpool_limits
 
 from .. import metrics
 from .._shared.console import progress
-from .._shared.errors import InputError, choose
+from .._shared.errors import InputError, argument, choose
 from .._shared.results import mean_over_seeds
 from ..estimator import QISKEstimator
-from ..files.load import load_stream
-from ..kernels import fidelity
 from ..paper import QuantumNystroem
+from ..paper.kernels import fidelity
 from ..paper.qubits import ToQubits
-from .comparison import CEILING, Comparison
+from ..table.load import load_stream
+from .comparison import Comparison
 from .methods import ABLATIONS, DEFAULT_METHODS, METHODS, Maker
-from .protocols import WINDOW, Schedule, evaluate
+from .protocols import Schedule, evaluate
+from .results import CEILING, Result
+from .setup import Setup
 from .streams import GENERATORS, ROWS, Stream, generate
 
 SCORES = (
@@ -36,31 +37,23 @@ SCORES = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """What to run on. The fields are the options of ``qisk bench``.
-
-    Attributes:
-        streams: Names of generators, or tables on disk.
-        label_batch: Test then train, with labels after so many rows. None is the paper's protocol.
-        rows: The length of generated streams (3,000 by default), and the most read from a file.
-        target: The label's column in files, if it is not found by name or as the last.
-        jobs: Worker processes; by default one for each core, or what joblib is configured to use.
-    """
-
-    streams: Sequence[str | Path] = ("sea", "hyperplane")
-    seeds: int = 10
-    label_batch: int | None = None
-    window: int = WINDOW
-    rows: int | None = None
-    target: str | None = None
-    jobs: int = -1
-
-
 def compare(
     setup: Setup, methods: Sequence[str] | Mapping[str, Maker] = DEFAULT_METHODS
 ) -> Comparison:
-    """Score named methods, or your own as a mapping from a name to a function of the seed."""
+    """Score methods on streams, each through the same loop and with the same seeds.
+
+    Args:
+        setup: The streams, the seeds, and when labels arrive.
+        methods: Names as for ``qisk bench``; or a mapping from a name to a function that takes a
+            seed and gives a model with `partial_fit`, `predict_proba` and `classes_`.
+
+    Returns:
+        The results, which can also be written as JSON or as a report.
+
+    >>> setup = Setup(streams=["sea"], seeds=1, rows=600, jobs=1)
+    >>> [result["method"] for result in compare(setup, ["qisk"]).results]
+    ['qisk', 'true concept']
+    """
     if not isinstance(methods, Mapping):
         methods = {name.lower(): choose(METHODS, name, "method") for name in methods}
     schedule = Schedule(setup.label_batch, setup.window)
@@ -82,13 +75,14 @@ def compare(
         for (name, method, _), run in zip(jobs, parallel(work), strict=True):
             runs.setdefault((name, method), []).append(run)
             advance(1)
-    results = []
+    results: list[Result] = []
     for name, by_seed in streams.items():
         rows = {method: runs[name, method] for method in methods}
         if by_seed[0].concept is not None:
             rows[CEILING] = [_ceiling(s, schedule, seed) for seed, s in enumerate(by_seed)]
         for method, seeds in rows.items():
-            results.append({"stream": name, "method": method, **mean_over_seeds(seeds, SCORES)})
+            result = {"stream": name, "method": method, **mean_over_seeds(seeds, SCORES)}
+            results.append(cast(Result, result))
     return Comparison(setup, schedule, {name: each[0] for name, each in streams.items()}, results)
 
 
@@ -103,7 +97,7 @@ def ablate(setup: Setup) -> Comparison:
             errors = [
                 np.linalg.norm(exact - f @ f.T) for f in (m.fit_transform(angles) for m in maps)
             ]
-            kept = 1 - np.mean(errors) / np.linalg.norm(exact)
+            kept = float(1 - np.mean(errors) / np.linalg.norm(exact))
             comparison.fidelity.append({"stream": name, "anchors": anchors, "fidelity": kept})
     return comparison
 
@@ -122,7 +116,7 @@ def _open(source: str, setup: Setup, schedule: Schedule) -> list[Stream]:
     if len(schedule.scored(len(streams[0].y))) < schedule.scored_per_window:
         raise InputError(
             f"{source} has {len(streams[0].y)} labelled rows, too few to score one window of "
-            f"{schedule.window}. Give more rows or a smaller --window."
+            f"{schedule.window}. Give more rows or a smaller {argument('window')}."
         )
     return streams
 

@@ -10,18 +10,27 @@ from scipy.linalg import lapack
 from .memory import SCALES
 from .state import Part
 
+# ‖φ‖ is held here, so that training shares out the kernel's width and does not change it.
 NORM = 0.7
-BATCH, POOL = 128, 2000
-NOISE, RATE = 0.3, 0.15
+BATCH = 128  # rows for each step; the cost grows with its cube
+POOL = 2000  # batches are drawn from the latest rows
+NOISE = 0.3  # the labels' noise variance, relative to the signal's
+# Adam's settings. A refresh has about ten steps, so the rate is high and the averages are short.
+RATE = 0.15
+MEAN_RATE = 0.3
+SQUARE_RATE = 0.05
 # No feature's φ falls below e⁻² of the largest, so one that starts to matter can come back.
 FLOOR = 2.0
+MIN_LOG_KERNEL = -20  # powers of anything smaller are subnormal numbers, which are very slow
 
 
 def likelihood_gradient(angles: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The gradient by log φ of the log marginal likelihood of `targets` (n, K), per class."""
     square = (angles**2).sum(1)
-    power = np.exp(np.clip(angles @ angles.T / 2 - square[:, None] / 4 - square / 4, -20, 0))
-    kernel, slope = NOISE * np.eye(len(angles)), np.zeros_like(power)
+    log_kernel = angles @ angles.T / 2 - square[:, None] / 4 - square / 4
+    power = np.exp(np.clip(log_kernel, MIN_LOG_KERNEL, 0))
+    kernel = NOISE * np.eye(len(angles))
+    slope = np.zeros_like(power)  # the mixed kernel's derivative by log_kernel
     for scale in range(SCALES):
         kernel += power / SCALES
         slope += 4**scale / SCALES * power
@@ -57,23 +66,30 @@ class Angles(Part):
         rng: np.random.Generator,
     ) -> None:
         """Take `steps` on batches from the latest rows (n, q)."""
-        values, y = values[-POOL:], y[-POOL:]
-        log_phi, mean, square = self.table_
-        for _ in range(steps if varies.sum() > 1 else 0):
+        if varies.sum() < 2:
+            return
+        values = values[-POOL:]
+        y = y[-POOL:]
+        for _ in range(steps):
             rows = rng.choice(len(y), min(len(y), BATCH), replace=False)
             targets = (y[rows, None] == np.unique(y[rows])).astype(float)
             if targets.shape[1] < 2:
                 continue
             gradient = likelihood_gradient(values[rows] * self.phi_, targets - targets.mean(0))
             gradient -= gradient.sum() * varies * (self.phi_ / NORM) ** 2  # ‖φ‖ is held fixed
-            self.steps_ += 1
-            mean += 0.3 * (gradient - mean)
-            square += 0.05 * (gradient**2 - square)
-            # Sharing the second moment keeps features with tiny gradients from wandering.
-            spread = np.sqrt((square + square.mean() / 2) / (1 - 0.95**self.steps_)) + 1e-9
-            log_phi += RATE * mean / (1 - 0.7**self.steps_) / spread
-            log_phi[:] = np.maximum(log_phi - log_phi.max(), -FLOOR)
+            self._adam_step(gradient)
             self._normalise(varies)
+
+    def _adam_step(self, gradient: np.ndarray) -> None:
+        log_phi, mean, square = self.table_
+        self.steps_ += 1
+        mean += MEAN_RATE * (gradient - mean)
+        square += SQUARE_RATE * (gradient**2 - square)
+        # Sharing the second moment keeps features with tiny gradients from wandering.
+        shared_square = square + square.mean() / 2
+        spread = np.sqrt(shared_square / (1 - (1 - SQUARE_RATE) ** self.steps_)) + 1e-9
+        log_phi += RATE * mean / (1 - (1 - MEAN_RATE) ** self.steps_) / spread
+        log_phi[:] = np.maximum(log_phi - log_phi.max(), -FLOOR)
 
     def _normalise(self, varies: np.ndarray) -> None:
         phi = np.exp(self.table_[0])

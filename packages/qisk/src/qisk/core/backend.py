@@ -12,8 +12,6 @@ from numba import njit
 from scipy.linalg import blas, lapack
 from threadpoolctl import ThreadpoolController
 
-from .._shared.errors import InputError
-
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -29,7 +27,8 @@ def states(values: np.ndarray, phi: np.ndarray) -> np.ndarray:
     for j in range(len(phi)):
         for i in range(len(values)):
             half = values[i, j] * phi[j] / 2
-            out[0, j, i], out[1, j, i] = np.cos(half), np.sin(half)
+            out[0, j, i] = np.cos(half)
+            out[1, j, i] = np.sin(half)
     return out
 
 
@@ -44,7 +43,8 @@ def mixed_fidelity(a: np.ndarray, b: np.ndarray, count: int, scales: int) -> np.
     for i in range(a.shape[2]):
         power[:] = 1.0
         for j in range(a.shape[1]):
-            cos, sin, cosines, sines = a[0, j, i], a[1, j, i], b[0, j], b[1, j]
+            cos, sin = a[0, j, i], a[1, j, i]
+            cosines, sines = b[0, j], b[1, j]
             for k in range(count):
                 power[k] *= cos * cosines[k] + sin * sines[k]
         row = out[i]
@@ -64,7 +64,8 @@ def forward_substitute(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Solve L·v = `values` (n,) with the leading n × n block of `lower`."""
     solved = np.empty(len(values))
     for i in range(len(values)):
-        row, total = lower[i], 0.0
+        row = lower[i]
+        total = 0.0
         for k in range(i):
             total += row[k] * solved[k]
         solved[i] = (values[i] - total) / row[i]
@@ -99,18 +100,3 @@ class Backend:
             return forward_substitute(lower, rows[0])[None]
         factor = np.ascontiguousarray(lower[:n, :n]).T
         return blas.dtrsm(1.0, factor, rows.T, lower=False, trans_a=not back).T
-
-
-def choose_backend(device: str) -> Backend:
-    """``cpu`` is NumPy; ``cuda``, ``cuda:N`` and ``torch-cpu`` run the block maths in torch."""
-    if device in ("auto", "cpu"):
-        return Backend()
-    if device != "torch-cpu" and device.partition(":")[0] != "cuda":
-        raise InputError(f"qisk cannot run on {device!r}. Choose cpu, cuda or cuda:N.")
-    try:
-        from .torch_backend import TorchBackend
-    except ImportError:
-        raise InputError(
-            f"{device} needs PyTorch. In a clone, run: pip install './packages/qisk[torch]'"
-        ) from None
-    return TorchBackend(device.removeprefix("torch-"))

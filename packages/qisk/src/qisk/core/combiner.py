@@ -1,7 +1,9 @@
-"""The parts that must go row by row, compiled: two cheap heads, and the combiner of all five.
+"""The parts that must go row by row, compiled: two cheap heads, and the combiner of all heads.
 
 The combiner is a softmax over a weighted sum of the heads' scores. Online Newton steps on the log
-loss learn the weights, which makes the probabilities calibrated.
+loss (Hazan, Agarwal and Kale, 2007) learn the weights, which calibrates the probabilities.
+
+Shapes: b rows of a block, H heads, K classes, q qubits.
 """
 
 import numpy as np
@@ -10,71 +12,111 @@ from numba import njit
 from .state import Part, widen
 
 HEADS = ("long memory", "short memory", "recent rows", "linear", "label order")
-_LINEAR, _ORDER = 3, 4
-_START = np.array([3.0, 1.0, 1.0, 0.5, 0.5])
-_KEEP, _PULL = 0.5 ** (1 / 2000), 3.0
+LONG, SHORT, RECENT, LINEAR, ORDER = range(len(HEADS))
+
+# The long memory is the safest head while nothing is known, so it starts with the most weight.
+START_WEIGHTS = np.array([3.0, 1.0, 1.0, 0.5, 0.5])
+# A ridge that pulls the weights toward their start. It is worth about a dozen rows of evidence.
+RIDGE = 3.0
+# The curvature and the class counts halve in this many rows, so that both can follow a drift.
+HALF_LIFE = 2000
+DECAY = 0.5 ** (1 / HALF_LIFE)
+# The linear head's step, divided by the row's length. It is large, to follow a reversal quickly.
+LINEAR_RATE = 0.3
+LINEAR_DECAY = 0.999  # weight decay for each row
+# Counts of what follows a label reach back over about 50 of its occurrences.
+ORDER_DECAY = 0.98
+# Added to each class's share before dividing by it, so that a class seen once does not win all.
+SHARE_FLOOR = 1e-3
 
 
 @njit(cache=True)
-def gather(memory: np.ndarray, recent: np.ndarray) -> np.ndarray:
-    """Scores (b, 5, K) with the memory's (2, b, K) and the recent head's (b, K) filled in."""
-    scores = np.zeros((len(recent), len(_START), recent.shape[1]))
-    for i in range(len(recent)):
-        for k in range(recent.shape[1]):
-            scores[i, 0, k], scores[i, 1, k] = memory[0, i, k], memory[1, i, k]
-            scores[i, 2, k] = recent[i, k]
+def stack_scores(memory: np.ndarray, recent: np.ndarray) -> np.ndarray:
+    """Scores (b, H, K) with the memory's (2, b, K) and the recent head's (b, K) filled in."""
+    rows, classes = recent.shape
+    scores = np.zeros((rows, len(START_WEIGHTS), classes))
+    for i in range(rows):
+        for k in range(classes):
+            scores[i, LONG, k] = memory[0, i, k]
+            scores[i, SHORT, k] = memory[1, i, k]
+            scores[i, RECENT, k] = recent[i, k]
     return scores
 
 
 @njit(cache=True)
-def surprise(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """One-hot labels (b, K) less what the long memory and the recent head made of them."""
-    left = np.empty((len(y), scores.shape[2]))
+def innovations(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """One-hot labels (b, K) less what the long memory and the recent head predicted."""
+    residuals = np.empty((len(y), scores.shape[2]))
     for i in range(len(y)):
         for k in range(scores.shape[2]):
-            left[i, k] = (k == y[i]) - scores[i, 0, k] - scores[i, 2, k]
-    return left
+            residuals[i, k] = (k == y[i]) - scores[i, LONG, k] - scores[i, RECENT, k]
+    return residuals
 
 
 @njit(cache=True)
 def _softmax(weights: np.ndarray, columns: np.ndarray, seen: int, out: np.ndarray) -> None:
+    """Set `out` (K,) to softmax(weights · columns) over the first `seen` classes."""
     out[:] = 0.0
     for h in range(len(weights)):
         for k in range(seen):
             out[k] += weights[h] * columns[h, k]
-    top, total = out[:seen].max(), 0.0
+    largest = out[:seen].max()
+    total = 0.0
     for k in range(seen):
-        out[k] = np.exp(out[k] - top)
+        out[k] = np.exp(out[k] - largest)
         total += out[k]
     out /= total
+
+
+@njit(cache=True)
+def _solve(system: np.ndarray, vector: np.ndarray) -> None:
+    """Replace `vector` by system⁻¹·vector. At this size, calling LAPACK costs more than a row."""
+    size = len(vector)
+    for pivot in range(size):  # Gauss-Jordan elimination
+        for other in range(size):
+            if other != pivot:
+                factor = system[other, pivot] / system[pivot, pivot]
+                vector[other] -= factor * vector[pivot]
+                for k in range(pivot, size):
+                    system[other, k] -= factor * system[pivot, k]
+    for pivot in range(size):
+        vector[pivot] /= system[pivot, pivot]
 
 
 @njit(cache=True)
 def _newton_step(
     weights: np.ndarray, curvature: np.ndarray, scores: np.ndarray, p: np.ndarray, label: int
 ) -> None:
+    """Update `weights` (H,) from one row's `scores` (H, K), for which they gave `p` (K,)."""
     heads, classes = scores.shape
-    apart, system, step = scores.copy(), np.empty((heads, heads)), np.empty(heads)
+    centred = scores.copy()  # each head's scores less their mean under p
+    hessian = np.empty((heads, heads))
+    step = np.empty(heads)
     for h in range(heads):
-        apart[h] -= (scores[h] * p).sum()
-        step[h] = apart[h, label] - (1 - _KEEP) * _PULL * (weights[h] - _START[h])
+        centred[h] -= (scores[h] * p).sum()
+        step[h] = centred[h, label] - (1 - DECAY) * RIDGE * (weights[h] - START_WEIGHTS[h])
         for g in range(h + 1):
-            # Half expected curvature and half observed, which damps the step after a surprise.
-            total = apart[h, label] * apart[g, label]
+            # Half observed curvature and half expected, which damps the step after a large error.
+            total = centred[h, label] * centred[g, label]
             for k in range(classes):
-                total += p[k] * apart[h, k] * apart[g, k]
-            curvature[h, g] = _KEEP * curvature[h, g] + total / 2
-            system[h, g] = system[g, h] = curvature[h, g] + _PULL * (g == h)
-    for h in range(heads):  # Gauss-Jordan; calling LAPACK for 5 × 5 costs more than the row
-        for g in range(heads):
-            if g != h:
-                factor = system[g, h] / system[h, h]
-                step[g] -= factor * step[h]
-                for k in range(h, heads):
-                    system[g, k] -= factor * system[h, k]
+                total += p[k] * centred[h, k] * centred[g, k]
+            curvature[h, g] = DECAY * curvature[h, g] + total / 2
+            hessian[h, g] = hessian[g, h] = curvature[h, g]
+        hessian[h, h] += RIDGE
+    _solve(hessian, step)
     for h in range(heads):
         # A negative weight would turn against us as soon as its head caught up with a reversal.
-        weights[h] = max(weights[h] + step[h] / system[h, h], 0.0)
+        weights[h] = max(weights[h] + step[h], 0.0)
+
+
+@njit(cache=True)
+def _sgd_step(linear: np.ndarray, row: np.ndarray, p: np.ndarray, label: int) -> None:
+    """Update the linear head (q + 1, K) from one row, for which it gave `p` (K,)."""
+    rate = LINEAR_RATE / np.sqrt((row * row).sum())
+    for j in range(len(row)):
+        for k in range(len(p)):
+            error = p[k] - (k == label)
+            linear[j, k] = LINEAR_DECAY * linear[j, k] - rate * error * row[j]
 
 
 @njit(cache=True)
@@ -82,7 +124,7 @@ def combine(
     scores: np.ndarray,
     values: np.ndarray,
     y: np.ndarray,
-    told: np.ndarray,
+    served: np.ndarray,
     balanced: bool,
     weights: np.ndarray,
     curvature: np.ndarray,
@@ -91,40 +133,43 @@ def combine(
     prior: np.ndarray,
     cursor: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fill the last two heads of `scores` (b, 5, K) and return probabilities (b, K).
+    """Fill the linear and label-order heads of `scores` (b, H, K); give probabilities (b, K).
 
-    With labels `y`, learn from each row after answering it, and also return which were wrong.
-    `told` is empty, or holds the scores behind an earlier answer to the row (NaN if none).
+    With labels `y`, learn from each row after answering it, and also give which were wrong.
+    `served` is empty, or holds the scores behind an earlier answer to each row (NaN if none).
     """
-    p, wrong = np.zeros((len(scores), scores.shape[2])), np.zeros(len(y))
-    row, q = np.ones(len(linear)), np.empty(scores.shape[2])
-    for i in range(len(scores)):
-        last, seen = int(cursor[0]), int(cursor[1])
+    rows, _, classes = scores.shape
+    p = np.zeros((rows, classes))
+    wrong = np.zeros(len(y))
+    row = np.ones(len(linear))  # the last entry stays 1, for the intercept
+    judged_p = np.empty(classes)
+    for i in range(rows):
+        last_label = int(cursor[0])
+        seen = int(cursor[1])
         row[:-1] = values[i]
         if seen:
-            _softmax(row, linear, seen, scores[i, _LINEAR])
-            scores[i, _ORDER] = order[last] / (order[last].sum() + 1)
+            _softmax(row, linear, seen, scores[i, LINEAR])
+            scores[i, ORDER] = order[last_label] / (order[last_label].sum() + 1)
             _softmax(weights, scores[i], seen, p[i])
             if balanced:
-                p[i] /= prior + 1e-3 * prior.sum()
+                p[i] /= prior + SHARE_FLOOR * prior.sum()
                 p[i] /= p[i].sum()
         if not len(y):
             continue
+
         label = y[i]
-        cursor[0], cursor[1] = label, max(seen, label + 1)
-        judged = told[i] if len(told) and not np.isnan(told[i, 0, 0]) else scores[i]
-        _softmax(weights, judged, int(cursor[1]), q)
-        wrong[i] = q.argmax() != label
-        _newton_step(weights, curvature, judged, q, label)
-        rate = 0.3 / np.sqrt((row * row).sum())
-        q[:] = scores[i, _LINEAR]
-        q[label] -= 1
-        for j in range(len(row)):
-            for k in range(len(q)):
-                linear[j, k] = 0.999 * linear[j, k] - rate * q[k] * row[j]
-        order[last] *= 0.98
-        order[last, label] += seen > 0
-        prior *= _KEEP
+        cursor[0] = label
+        cursor[1] = max(seen, label + 1)
+        was_served = len(served) > 0 and not np.isnan(served[i, 0, 0])
+        judged = served[i] if was_served else scores[i]
+        _softmax(weights, judged, int(cursor[1]), judged_p)
+        wrong[i] = judged_p.argmax() != label
+        _newton_step(weights, curvature, judged, judged_p, label)
+        _sgd_step(linear, row, scores[i, LINEAR], label)
+        if seen:
+            order[last_label] *= ORDER_DECAY
+            order[last_label, label] += 1
+        prior *= DECAY
         prior[label] += 1
     return p, wrong
 
@@ -133,11 +178,11 @@ class Combiner(Part):
     """Softmax regression by SGD; counts of which label follows which; and the heads' weights."""
 
     def __init__(self) -> None:
-        self.weights_ = _START.copy()
+        self.weights_ = START_WEIGHTS.copy()
         self.curvature_ = np.zeros((len(HEADS), len(HEADS)))
         self.linear_ = np.zeros((1, 0))  # (q + 1, K)
-        self.order_ = np.zeros((0, 0))
-        self.prior_ = np.zeros(0)
+        self.order_ = np.zeros((0, 0))  # (K, K): how often the column's label followed the row's
+        self.prior_ = np.zeros(0)  # (K,): recent counts of each class
         self.cursor_ = np.zeros(2)  # the last label, and the number of classes seen
 
     @property
@@ -145,7 +190,8 @@ class Combiner(Part):
         return self.weights_, self.curvature_, self.linear_, self.order_, self.prior_, self.cursor_
 
     def add_classes(self, classes: int) -> None:
-        self.linear_, self.prior_ = widen(self.linear_, classes), widen(self.prior_, classes)
+        self.linear_ = widen(self.linear_, classes)
+        self.prior_ = widen(self.prior_, classes)
         self.order_ = np.pad(self.order_, (0, classes - len(self.order_)))
 
     def follow(self, earlier: np.ndarray) -> None:

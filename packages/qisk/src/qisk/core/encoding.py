@@ -1,4 +1,8 @@
-"""From raw columns to qubits: one for each number, and one for each common category."""
+"""From raw columns to qubits: one for each number, and one for each common category.
+
+A number becomes asinh((x − median) / robust scale), which tames long tails, and is then
+standardised. A category becomes 0 or 1. Shapes: n rows, d columns, q qubits.
+"""
 
 import numpy as np
 from numba import njit
@@ -6,27 +10,44 @@ from numba import njit
 from ..categories import MAX_LEVELS
 from .state import Part
 
-CLIP = 6.0
+# The columns of an encoding's table, which has a row for each qubit.
+LEVEL, CENTRE, SCALE, MEAN, SPREAD = range(5)
+NUMBER = -1  # the level of a qubit that stands for a number
+
+CLIP = 6.0  # standard deviations; beyond it an angle would start to wrap around
+ASINH_LIMIT = 1e3  # above the asinh of any finite number; only an overflow reaches it
+MAX_SCALE = 1e300  # keeps the scale finite when the quartiles are near the largest float
+IQR_PER_SIGMA = 1.35  # the interquartile range of a normal distribution
+STANDARDISE_ROWS = 2000  # the mean and spread come from the latest rows, to follow a drift
+# All categories share one spread, so that any two are as far apart: 2 standard deviations.
+CATEGORY_SPREAD = 0.7
+# Among this many rows or more, a level that occurs once is more like an id than a category.
+ROWS_TO_SPOT_IDS = 50
+# A level that is new gets its qubit early if it fills this share of an epoch, and this many rows.
+NEW_LEVEL_SHARE = 0.1
+NEW_LEVEL_ROWS = 3
 
 
 @njit(cache=True)
 def encode(X: np.ndarray, source: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Rows (n, d) to standardised values (n, q). A missing number counts as the median."""
+    """Rows (n, d) to standardised values (n, q). A missing number counts as the centre."""
     out = np.empty((len(X), len(source)))
     for i in range(len(X)):
         for q in range(len(source)):
             level, centre, scale, mean, spread = table[q]
             x = X[i, source[q]]
-            if level >= 0:
+            if level != NUMBER:
                 value = 1.0 if x == level else 0.0
+            elif np.isfinite(x):
+                value = min(max(np.arcsinh((x - centre) / scale), -ASINH_LIMIT), ASINH_LIMIT)
             else:
-                value = np.arcsinh((x - centre) / scale) if np.isfinite(x) else 0.0
-            out[i, q] = min(max((min(max(value, -1e3), 1e3) - mean) / spread, -CLIP), CLIP)
+                value = 0.0
+            out[i, q] = min(max((value - mean) / spread, -CLIP), CLIP)
     return out
 
 
 class Encoding(Part):
-    """For each qubit: its column, its category (−1 for a number), and how it is scaled."""
+    """For each qubit: its column, its row of the table, and whether its value varies."""
 
     def __init__(self) -> None:
         self.source_ = np.zeros(0, np.int64)
@@ -38,48 +59,70 @@ class Encoding(Part):
 
     def fit(self, X: np.ndarray, categorical: np.ndarray) -> np.ndarray:
         """Fit to rows (n, d). Returns each qubit's earlier index, or −1 if it is new."""
-        before = {key: q for q, key in enumerate(self._keys())}
-        qubits: list[tuple[float, ...]] = []
+        earlier = {key: q for q, key in enumerate(self._keys())}
+        sources: list[int] = []
+        qubits: list[tuple[float, float, float]] = []  # level, centre, scale
         for j, column in enumerate(np.ascontiguousarray(X.T)):
             values = np.sort(column[np.isfinite(column)])
             if not len(values):
                 continue
             if categorical[j]:
-                qubits += [(j, level, 0, 1, 0, 1) for level in _common(values)]
-                continue
-            low, centre, high = values[[len(values) // 4, len(values) // 2, 3 * len(values) // 4]]
-            with np.errstate(over="ignore"):
-                scale = (high - low) / 1.35 or np.abs(values - centre).mean() or abs(centre) or 1
-            qubits.append((j, -1, centre, min(scale, 1e300), 0, 1))
-        table = np.array(qubits, float).reshape(-1, 6)
-        self.source_, self.table_ = table[:, 0].astype(np.int64), table[:, 1:].copy()
-        self.table_[:, 4] = 1e3  # wide enough that this first pass clips nothing
-        raw = 1e3 * self(X[-2000:])
-        self.varies_ = raw.std(0) > 1e-9
-        self.table_[:, 3], self.table_[:, 4] = raw.mean(0), np.where(self.varies_, raw.std(0), 1)
-        # All of a column's categories share one scale, so any two differ by the same distance.
-        self.table_[self.table_[:, 0] >= 0, 4] = 0.7
-        return np.array([before.get(key, -1) for key in self._keys()], int)
+                own = [(level, 0.0, 1.0) for level in _common_levels(values)]
+            else:
+                own = [(NUMBER, *_centre_and_scale(values))]
+            qubits += own
+            sources += [j] * len(own)
+        self.source_ = np.array(sources, np.int64)
+        self.table_ = np.zeros((len(qubits), 5))
+        self.table_[:, :MEAN] = np.reshape(qubits, (-1, 3))
+        self._standardise(X[-STANDARDISE_ROWS:])
+        return np.array([earlier.get(key, -1) for key in self._keys()], int)
 
     def lacks(self, X: np.ndarray, categorical: np.ndarray) -> bool:
-        """Whether these rows hold a new feature, or a new category in a tenth of them."""
-        if np.isfinite(np.delete(X, self.source_, axis=1)).any():
+        """Whether these rows hold a new feature, or a new category that is common among them."""
+        unused_columns = np.delete(X, self.source_, axis=1)
+        if np.isfinite(unused_columns).any():
             return True
+        common = max(NEW_LEVEL_ROWS, NEW_LEVEL_SHARE * len(X))
         for j in np.flatnonzero(categorical):
-            levels = self.table_[self.source_ == j, 0]
-            _, counts = np.unique(
-                X[np.isfinite(X[:, j]) & ~np.isin(X[:, j], levels), j], return_counts=True
-            )
-            if len(levels) < MAX_LEVELS and counts.max(initial=0) >= max(3, len(X) / 10):
+            levels = self.table_[self.source_ == j, LEVEL]
+            is_new = np.isfinite(X[:, j]) & ~np.isin(X[:, j], levels)
+            _, counts = np.unique(X[is_new, j], return_counts=True)
+            if len(levels) < MAX_LEVELS and counts.max(initial=0) >= common:
                 return True
         return False
 
+    def _standardise(self, X: np.ndarray) -> None:
+        # A first pass with so wide a spread that nothing is clipped gives the raw values.
+        self.table_[:, SPREAD] = ASINH_LIMIT
+        raw = ASINH_LIMIT * self(X)
+        spread = raw.std(0)
+        self.varies_ = spread > 1e-9
+        self.table_[:, MEAN] = raw.mean(0)
+        self.table_[:, SPREAD] = np.where(self.varies_, spread, 1)
+        self.table_[self.table_[:, LEVEL] != NUMBER, SPREAD] = CATEGORY_SPREAD
+
     def _keys(self) -> list[tuple[int, float]]:
-        return list(zip(self.source_.tolist(), self.table_[:, 0].tolist(), strict=True))
+        """What each qubit stands for: its column and its level."""
+        return list(zip(self.source_.tolist(), self.table_[:, LEVEL].tolist(), strict=True))
 
 
-def _common(codes: np.ndarray) -> np.ndarray:
-    """The commonest levels. One that occurs once among many rows is more like an id."""
+def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
+    """The median of sorted values, and the first measure of their spread that is not zero."""
+    n = len(values)
+    low, median, high = values[[n // 4, n // 2, 3 * n // 4]]
+    with np.errstate(over="ignore"):
+        scale = (high - low) / IQR_PER_SIGMA
+        scale = scale or np.abs(values - median).mean() or abs(median) or 1
+    return median, min(scale, MAX_SCALE)
+
+
+def _common_levels(codes: np.ndarray) -> np.ndarray:
+    """The commonest levels, the commonest first. There is always at least one."""
     levels, counts = np.unique(codes, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-    return levels[order[(counts[order] > 1) | (len(codes) < 50) | (order == order[0])]]
+    keep = counts[order] > 1
+    keep[0] = True
+    if len(codes) < ROWS_TO_SPOT_IDS:
+        keep[:] = True
+    return levels[order[keep]]

@@ -9,20 +9,28 @@ import numpy as np
 from .backend import Backend
 from .state import Part, widen
 
-SCALES = 3
-HALF_LIVES = (4000, 200)
+SCALES = 3  # powers of the fidelity in the kernel: F, F⁴ and F¹⁶
+HALF_LIVES = (4000, 200)  # rows; the long memory and the short one
+HALF_LIVES_KEPT = 6  # older rows weigh under 2%
 # The fast head sees a few hundred rows, so the first anchors are enough for it.
 FAST_ANCHORS = 96
-RIDGE = 0.05
-JITTER = 1e-4
+RIDGE = 0.05  # small, since the combiner makes up for a noisy head
+JITTER = 1e-4  # keeps the anchors' kernel positive definite when two nearly coincide
+# A row's chance to be an anchor is exp(−age / ANCHOR_AGE) + ANCHOR_FLOOR: about half of the
+# anchors follow the present, and the rest cover the whole buffer.
+ANCHOR_AGE = 700
+ANCHOR_FLOOR = 0.15
 
 
 def choose_anchors(angles: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Distinct rows, the recent ones more likely."""
-    chance = np.exp(-np.arange(len(angles))[::-1] / 700) + 0.15
-    order = np.argsort(rng.exponential(size=len(angles)) / chance)[: 2 * count]
-    first = np.unique(angles[order] @ rng.normal(size=angles.shape[1]), return_index=True)[1]
-    return angles[order[np.sort(first)[:count]]]
+    age = np.arange(len(angles))[::-1]
+    chance = np.exp(-age / ANCHOR_AGE) + ANCHOR_FLOOR
+    # Weighted sampling without replacement, with rows to spare for the duplicates.
+    drawn = np.argsort(rng.exponential(size=len(angles)) / chance)[: 2 * count]
+    projections = angles[drawn] @ rng.normal(size=angles.shape[1])
+    _, distinct = np.unique(projections, return_index=True)
+    return angles[drawn[np.sort(distinct)[:count]]]
 
 
 class LongMemory(Part):
@@ -43,7 +51,8 @@ class LongMemory(Part):
         self.weights_ = np.zeros((len(HALF_LIVES), m, classes))
 
     def add_classes(self, classes: int) -> None:
-        self.moments_, self.weights_ = widen(self.moments_, classes), widen(self.weights_, classes)
+        self.moments_ = widen(self.moments_, classes)
+        self.weights_ = widen(self.weights_, classes)
 
     def columns(self, states: np.ndarray) -> np.ndarray:
         return self.backend.kernel(states, self.anchors_, self.anchors_.shape[2], SCALES)
@@ -51,10 +60,13 @@ class LongMemory(Part):
     def learn(self, columns: np.ndarray, targets: np.ndarray) -> None:
         """Add rows, oldest first, with their one-hot targets (n, K), and solve."""
         for head, gram in enumerate((self.slow_gram_, self.fast_gram_)):
-            half_life, m = HALF_LIVES[head], len(gram)
-            rows = min(len(columns), 6 * half_life)  # older ones weigh under 2%
+            half_life = HALF_LIVES[head]
+            m = len(gram)
+            rows = min(len(columns), HALF_LIVES_KEPT * half_life)
+            # The square root of each row's weight, since it enters each product twice.
             root = 0.5 ** (np.arange(rows)[::-1, None] / (2 * half_life))
-            weighted, keep = root * columns[-rows:, :m], 0.5 ** (len(columns) / half_life)
+            weighted = root * columns[-rows:, :m]
+            keep = 0.5 ** (len(columns) / half_life)
             self.backend.add_gram(gram, keep, weighted)
             moments = keep * self.moments_[head, :m] + weighted.T @ (root * targets[-rows:])
             self.moments_[head, :m] = moments

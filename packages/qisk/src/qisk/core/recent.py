@@ -12,14 +12,18 @@ from numba import njit
 from .backend import Backend
 from .state import Part, widen
 
-SCALES = 5
-NOISE = 0.03
+SCALES = 5  # powers of the fidelity up to F²⁵⁶, which sees only near copies of a row
+NOISE = 0.03  # low, so that a near copy's label is taken almost as it is
+# This share of the kernel fades with the rows between two rows, by e in TIME_SCALE of them.
+TIME_SHARE = 0.4
+TIME_SCALE = 30
 
 
 @cache
 def time_kernel(size: int) -> np.ndarray:
-    """0.6 + 0.4·exp(−|Δt|/30) between any two of `size` successive rows."""
-    return 0.6 + 0.4 * np.exp(-np.abs(np.arange(size)[:, None] - np.arange(size)) / 30)
+    """The kernel of time between any two of `size` successive rows."""
+    apart = np.abs(np.arange(size)[:, None] - np.arange(size))
+    return 1 - TIME_SHARE + TIME_SHARE * np.exp(-apart / TIME_SCALE)
 
 
 @njit(cache=True)
@@ -30,18 +34,23 @@ def _append(
     solved: np.ndarray,
     state: np.ndarray,
     cross: np.ndarray,
-    reach: np.ndarray,
-    surprise: np.ndarray,
+    whitened: np.ndarray,
+    innovations: np.ndarray,
 ) -> None:
-    n, variance = cross.shape[1], 1 + NOISE
+    """Add one row to the kernel, to its Cholesky factor and to the solved residuals."""
+    n = cross.shape[1]
+    variance = 1 + NOISE
     for k in range(n):
-        kernel[n, k], factor[n, k] = cross[0, k], reach[0, k]
-        variance -= reach[0, k] ** 2
-    kernel[n, n], factor[n, n] = 1 + NOISE, np.sqrt(variance)
+        kernel[n, k] = cross[0, k]
+        factor[n, k] = whitened[0, k]
+        variance -= whitened[0, k] ** 2
+    kernel[n, n] = 1 + NOISE
+    factor[n, n] = np.sqrt(variance)
     for j in range(state.shape[1]):
-        states[0, j, n], states[1, j, n] = state[0, j, 0], state[1, j, 0]
-    for k in range(surprise.shape[1]):
-        solved[n, k] = surprise[0, k] / factor[n, n]
+        states[0, j, n] = state[0, j, 0]
+        states[1, j, n] = state[1, j, 0]
+    for k in range(innovations.shape[1]):
+        solved[n, k] = innovations[0, k] / factor[n, n]
 
 
 class Recent(Part):
@@ -71,12 +80,14 @@ class Recent(Part):
         n = len(residuals)
         old = slice(self.count_ - n, self.count_)
         kernel = self.kernel_[old, old].copy()
-        self.states_[:, :, :n], self.kernel_[:n, :n] = self.states_[:, :, old], kernel
+        self.states_[:, :, :n] = self.states_[:, :, old]
+        self.kernel_[:n, :n] = kernel
         factor = self.backend.cholesky(kernel)
-        self.factor_[:n, :n], self.count_ = factor, n
+        self.factor_[:n, :n] = factor
+        self.count_ = n
         self.solved_[:n] = self.backend.solve_rows(factor, residuals.T.copy()).T
 
-    def look(self, states: np.ndarray, *, in_turn: bool) -> tuple[np.ndarray, np.ndarray]:
+    def project(self, states: np.ndarray, *, in_turn: bool) -> tuple[np.ndarray, np.ndarray]:
         """New rows' kernel against those held, and L⁻¹ of it; both (b, n).
 
         The rows come one after another if `in_turn`; otherwise each is the next.
@@ -86,33 +97,33 @@ class Recent(Part):
         cross *= time_kernel(self.capacity)[n : n + (len(cross) if in_turn else 1), :n]
         return cross, self.backend.solve_rows(self.factor_, cross)
 
-    def predict(self, reach: np.ndarray) -> np.ndarray:
-        """Residuals (b, K), from the second result of `look`."""
-        return reach @ self.solved_[: self.count_]
+    def predict(self, whitened: np.ndarray) -> np.ndarray:
+        """Residuals (b, K), from the second result of `project`."""
+        return whitened @ self.solved_[: self.count_]
 
     def extend(
-        self, states: np.ndarray, cross: np.ndarray, reach: np.ndarray, surprise: np.ndarray
+        self, states: np.ndarray, cross: np.ndarray, whitened: np.ndarray, innovations: np.ndarray
     ) -> np.ndarray:
-        """Add rows whose residuals exceed `predict` by `surprise` (b, K).
+        """Add rows whose residuals exceed `predict` by `innovations` (b, K).
 
         Returns what the earlier rows of the block add to each row's prediction.
         """
-        n, b = self.count_, len(cross)
-        new = slice(n, n + b)
-        self.factor_[new, :n] = reach
+        n = self.count_
+        new = slice(n, n + len(cross))
+        self.factor_[new, :n] = whitened
         among = self._among(states)
         self._store(states, cross, among)
-        self.backend.add_gram(among, 1, reach.T, sign=-1)
+        self.backend.add_gram(among, 1, whitened.T, sign=-1)
         self.factor_[new, new] = factor = self.backend.cholesky(among)
-        self.solved_[new] = self.backend.solve_rows(factor, surprise.T.copy()).T
+        self.solved_[new] = self.backend.solve_rows(factor, innovations.T.copy()).T
         return np.tril(factor, -1) @ self.solved_[new]
 
     def extend_one(
-        self, states: np.ndarray, cross: np.ndarray, reach: np.ndarray, surprise: np.ndarray
+        self, states: np.ndarray, cross: np.ndarray, whitened: np.ndarray, innovations: np.ndarray
     ) -> None:
         """`extend` for one row, compiled: in NumPy the calls would cost more than the sums."""
         held = self.states_, self.kernel_, self.factor_, self.solved_
-        _append(*held, states, cross, reach, surprise)
+        _append(*held, states, cross, whitened, innovations)
         self.count_ += 1
 
     def _among(self, states: np.ndarray) -> np.ndarray:
@@ -122,7 +133,9 @@ class Recent(Part):
         return kernel
 
     def _store(self, states: np.ndarray, cross: np.ndarray, among: np.ndarray) -> None:
-        old, new = slice(self.count_), slice(self.count_, self.count_ + len(cross))
+        old = slice(self.count_)
+        new = slice(self.count_, self.count_ + len(cross))
         self.states_[:, :, new] = states
-        self.kernel_[new, old], self.kernel_[new, new] = cross, among  # only the lower half is read
+        self.kernel_[new, old] = cross  # only the lower half is read
+        self.kernel_[new, new] = among
         self.count_ = new.stop

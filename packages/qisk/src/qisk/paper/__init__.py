@@ -1,6 +1,5 @@
 """The paper's method, and each of its parts on its own."""
 
-from ..kernels import fidelity
 from .alignment import spsa, weighted_alignment
 from .density_ratio import (
     discriminator_ratio,
@@ -9,6 +8,7 @@ from .density_ratio import (
     residual_ratio,
 )
 from .drift import DriftVote
+from .kernels import fidelity
 from .model import PaperQISK
 from .nystroem import QuantumNystroem
 

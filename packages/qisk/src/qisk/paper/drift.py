@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import hypergeom
 
-SHUFFLES = 199
+SHUFFLES = 199  # with the real split, the smallest p-value is 0.005
 
 
 class Votes(NamedTuple):
@@ -27,17 +27,25 @@ class Votes(NamedTuple):
 def distances(values: np.ndarray, is_new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The KS and Wasserstein distances between the two sides of each split (s, n) of `values`."""
     order = np.argsort(values)
-    gaps, side = np.diff(values[order]), is_new[:, order]
+    gaps = np.diff(values[order])
+    side = is_new[:, order]
     steps = side / side.sum(1, keepdims=True) - ~side / (~side).sum(1, keepdims=True)
     apart = np.abs(steps.cumsum(1)[:, :-1])  # the two empirical distribution functions
     return (apart * (gaps > 0)).max(1), apart @ gaps
 
 
 class DriftVote:
-    """Compares each window with the one before it.
+    """Compares each window with the one before it. Two of three tests decide.
 
     Args:
         level: Each test's chance of a false alarm on one window.
+        seed: Seed of the permutations.
+
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> y = X[:, 0] > 0
+    >>> vote = DriftVote()
+    >>> vote.update(X, y).drift, vote.update(X, ~y).drift
+    (False, True)
     """
 
     def __init__(self, *, level: float = 0.01, seed: int | None = 0) -> None:
@@ -46,7 +54,16 @@ class DriftVote:
         self._last: tuple[np.ndarray, np.ndarray, np.ndarray | None] | None = None
 
     def update(self, X: np.ndarray, y: np.ndarray, wrong: np.ndarray | None = None) -> Votes:
-        """Take a window (n, d), its labels, and which of its rows a model had predicted wrong."""
+        """Take the next window.
+
+        Args:
+            X: Its rows (n, d).
+            y: Their labels.
+            wrong: Which of them a model had predicted wrong. Without it, two tests vote.
+
+        Returns:
+            Each test's vote, and under ``drift`` their verdict.
+        """
         last, self._last = self._last, (X, y, wrong)
         if last is None:
             return Votes()

@@ -9,21 +9,24 @@ from functools import partial
 
 import numpy as np
 
-from ..kernels import Kernel
-from ..windowed import WINDOW, Svm, WindowLearner
 from .alignment import spsa, weighted_alignment
 from .density_ratio import importance_weights
 from .drift import DriftVote
+from .kernels import Kernel
 from .nystroem import choose_anchors, nystroem_features
 from .qubits import QUBITS, ToQubits
+from .windowed import WINDOW, Svm, WindowLearner
 
 
 @dataclass(kw_only=True)
 class PaperQISK(WindowLearner):
     """Trainable product-state kernels, importance weights and an SVM, refitted each window.
 
-    Attributes:
+    Args:
+        window: Rows that are gathered before each refit.
+        seed: Seed of the anchors, of SPSA and of the drift vote.
         kernels: The ensemble; ``("rbf",)`` gives the classical ablation.
+        n_anchors: Anchors of the Nyström map.
         spsa_steps: Steps on each kernel's φ in each window; 0 leaves φ at 1.
         reweight: Whether DRO-Lite weights the older rows.
         detect_drift: Whether a drift vote empties the buffer and renews the anchors.
@@ -63,8 +66,10 @@ class PaperQISK(WindowLearner):
             if self._vote.update(self._encode(X), y, wrong).drift:
                 self.drifts_.append(int(self._counts.sum()))
                 self._restart(X, y)
-        old, new = self._old_x, self._encode(X)
-        rows, labels = np.vstack([old, new]), np.concatenate([self._old_y, y])
+        old = self._old_x
+        new = self._encode(X)
+        rows = np.vstack([old, new])
+        labels = np.concatenate([self._old_y, y])
         weights = np.ones(len(rows))
         if self.reweight and len(old):
             weights[: len(old)] = importance_weights(old, new)

@@ -9,7 +9,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._shared.errors import InputError
-from ..kernels import Kernel, gram
+from .kernels import Kernel, gram
 
 
 def choose_anchors(X: np.ndarray, count: int, seed: int | None) -> np.ndarray:
@@ -36,6 +36,7 @@ class QuantumNystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         kernel: The axis of rotation, ``x``, ``y`` or ``z``, or ``rbf`` for the classical kernel.
         n_anchors: The number of anchors, and so of features.
         phi: The factor from feature to angle; one for all features or one for each.
+        random_state: Seed of k-means.
 
     >>> X = np.random.default_rng(0).normal(size=(100, 4))
     >>> QuantumNystroem(random_state=0).fit_transform(X).shape
@@ -56,6 +57,15 @@ class QuantumNystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Choose the anchors.
+
+        Args:
+            X: Rows (n, d).
+            y: Not used.
+
+        Returns:
+            This transformer.
+        """
         rows = validate_data(self, X, dtype=float)
         if np.size(self.phi) not in (1, rows.shape[1]):
             raise InputError(f"phi needs one value, or one for each of {rows.shape[1]} features.")
@@ -64,6 +74,15 @@ class QuantumNystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
+        """Map rows to features.
+
+        Args:
+            X: Rows (n, d).
+
+        Returns:
+            Features (n, anchors).
+        """
         check_is_fitted(self)
-        rows, phi = validate_data(self, X, dtype=float, reset=False), np.asarray(self.phi)
+        rows = validate_data(self, X, dtype=float, reset=False)
+        phi = np.asarray(self.phi)
         return nystroem_features(rows * phi, self.anchors_ * phi, self.kernel)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.svm import SVC
 
-from ._shared.errors import InputError
+from .._shared.errors import InputError
 
 # The training part of one of the paper's 200-row windows.
 WINDOW = 160
@@ -41,8 +41,17 @@ class WindowLearner(ABC):
         """The indices of the classes that the model knows, and their probabilities."""
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Take the next rows (n, d) and their labels. NaN and infinity count as missing."""
-        rows, labels = self._check(X), np.asarray(y).tolist()
+        """Take the next rows, and refit if they fill a window.
+
+        Args:
+            X: Rows (n, d). NaN and infinity count as missing.
+            y: Their labels.
+
+        Returns:
+            This model.
+        """
+        rows = self._check(X)
+        labels = np.asarray(y).tolist()
         if len(labels) != len(rows):
             raise InputError(f"There are {len(rows)} rows but {len(labels)} labels.")
         self._width = rows.shape[1]
@@ -53,11 +62,19 @@ class WindowLearner(ABC):
         self._pending.append((rows, codes))
         if sum(len(part) for part, _ in self._pending) >= self.window:
             self._learn(*(np.concatenate(parts) for parts in zip(*self._pending, strict=True)))
-            self._pending, self._fitted = [], True
+            self._pending = []
+            self._fitted = True
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Probabilities (n, K), in the order of `classes_`."""
+        """Give each class's probability.
+
+        Args:
+            X: Rows (n, d).
+
+        Returns:
+            Probabilities (n, K), in the order of `classes_`.
+        """
         rows = self._check(X)
         if not self._fitted:
             return np.tile(self._counts / max(self._counts.sum(), 1), (len(rows), 1))
@@ -67,7 +84,14 @@ class WindowLearner(ABC):
         return p
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The likeliest class of each row."""
+        """Classify rows.
+
+        Args:
+            X: Rows (n, d).
+
+        Returns:
+            The likeliest class of each.
+        """
         if not self.classes_:
             raise InputError("The model has seen no label yet. Call partial_fit first.")
         return np.array(self.classes_)[self.predict_proba(X).argmax(1)]

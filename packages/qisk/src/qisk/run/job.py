@@ -15,9 +15,9 @@ from .._shared.console import progress, say
 from .._shared.errors import InputError
 from .._shared.state import locked, uninterrupted
 from .._shared.tables import Row, Table, csv_line, open_table
+from ..table.schema import SAMPLE, RowParser, Schema
 from .live import blocks, live_blocks
 from .place import Place, recognise
-from .schema import SAMPLE, RowParser, Schema
 from .session import Session
 from .summary import Summary
 

@@ -12,8 +12,8 @@ import numpy as np
 from .._shared.errors import InputError, choose
 from ..categories import one_hot
 from ..model import Model
+from ..table.schema import Schema
 from .place import Place
-from .schema import Schema
 from .tally import Tally
 
 METHODS = {"qisk": "default", "qisk-fast": "fast", "qisk-paper": ""}

@@ -1,37 +1,27 @@
-"""The page that ``qisk bench --report`` writes: the paper's two figures, from measured windows."""
+"""The paper's two figures, from measured windows."""
 
+import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from .._shared.report import COLOURS, Report
 from .._shared.stats import t_interval
-from .comparison import CEILING, Comparison, short, values
+from .protocols import Schedule
+from .results import CEILING, Result, short, values
+from .streams import Stream
 
 
-def comparison_report(comparison: Comparison) -> Report:
-    report = Report(
-        "qisk: classifiers under concept drift",
-        "A stream is scored in windows, and the worst window shows how badly a drift hurts. "
-        "On generated streams, the true concept is the ceiling that label noise leaves.",
-        comparison.config,
-    )
-    for table in comparison.tables():
-        report.table(table)
-    _plot_worst(report, comparison)
-    for name in comparison.streams:
-        _plot_over_time(report, comparison, name)
-    return report
-
-
-def _plot_worst(report: Report, comparison: Comparison) -> None:
-    across = min(3, len(comparison.streams))
-    down = -(-len(comparison.streams) // across)
-    height = down * (1 + 0.26 * len(comparison.config["methods"]))
+def plot_worst(report: Report, by_stream: Mapping[str, Sequence[Result]]) -> None:
+    """A bar for each method's worst window, and a panel for each stream."""
+    across = min(3, len(by_stream))
+    down = math.ceil(len(by_stream) / across)
+    height = down * (1 + 0.26 * max(map(len, by_stream.values())))
     note = "Bars show one standard error over seeds."
     with report.figure("Worst-window accuracy", note, height=height) as figure:
-        for place, name in enumerate(comparison.streams, 1):
-            axis, results = figure.add_subplot(down, across, place), comparison.on(name)
+        for place, (name, results) in enumerate(by_stream.items(), 1):
+            axis = figure.add_subplot(down, across, place)
             for i, result in enumerate(results):
                 mean, error, _, _ = t_interval(100 * np.array(values(result, "worst_accuracy")))
                 axis.barh(i, mean, xerr=np.nan_to_num(error), color=_colour(i, result["method"]))
@@ -42,15 +32,20 @@ def _plot_worst(report: Report, comparison: Comparison) -> None:
             axis.grid(False, axis="y")
 
 
-def _plot_over_time(report: Report, comparison: Comparison, name: str) -> None:
-    stream, schedule = comparison.streams[name], comparison.schedule
+def plot_over_time(
+    report: Report, stream: Stream, results: Sequence[Result], schedule: Schedule
+) -> None:
+    """Each method's accuracy window by window, with the drifts that it saw."""
+    name = results[0]["stream"]
     size = schedule.scored_per_window
     ends = schedule.scored(len(stream.y))[size - 1 :: size] + 1
     note = f"{stream.about} Means over seeds. A triangle's size is the share of seeds that saw it."
     with report.figure(f"Accuracy over time: {short(name)}", note) as figure:
-        axis, markers = figure.subplots(), 0
-        for i, result in enumerate(comparison.on(name)):
-            method, colour = result["method"], _colour(i, result["method"])
+        axis = figure.subplots()
+        markers = 0
+        for i, result in enumerate(results):
+            method = result["method"]
+            colour = _colour(i, method)
             accuracy = 100 * np.mean(values(result, "window_accuracy"), axis=0)
             axis.plot(ends, accuracy, ":" if method == CEILING else "-", color=colour, label=method)
             if seen := Counter(row for seed in result["seeds"] for row in seed.get("drifts", ())):
@@ -58,7 +53,7 @@ def _plot_over_time(report: Report, comparison: Comparison, name: str) -> None:
                 axis.scatter(
                     list(seen),
                     [0.04 * markers] * len(seen),
-                    [10 + 60 * count / comparison.setup.seeds for count in seen.values()],
+                    [10 + 60 * count / len(result["seeds"]) for count in seen.values()],
                     colour,
                     marker="^",
                     transform=axis.get_xaxis_transform(),

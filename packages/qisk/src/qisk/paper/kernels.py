@@ -10,21 +10,29 @@ from typing import Literal
 
 import numpy as np
 
-from ._shared.errors import choose
+from .._shared.errors import choose
 
 Kernel = Literal["x", "y", "z", "rbf"]
 
 # sin² of the angle between the start state and the axis.
-_REACH = {"x": 0.75, "y": 1.0, "z": 0.25}
+_SIN_SQUARED = {"x": 0.75, "y": 1.0, "z": 0.25}
 
 
 def fidelity(a: np.ndarray, b: np.ndarray, axis: str = "y") -> np.ndarray:
     """|⟨ψ(a)|ψ(b)⟩|² for rotation angles a (n, d) and b (m, d). For Y it is Π cos²((a − b)/2).
 
+    Args:
+        a: Angles, one for each qubit of each row.
+        b: Those of other rows.
+        axis: The axis of rotation: ``x``, ``y`` or ``z``.
+
+    Returns:
+        The kernel matrix (n, m).
+
     >>> fidelity(np.array([[0.0, 0.0]]), np.array([[np.pi / 2, 0.0]])).round(3)
     array([[0.5]])
     """
-    half = choose(_REACH, axis, "axis") / 2
+    half = choose(_SIN_SQUARED, axis, "axis") / 2
     product = np.ones((len(a), len(b)))
     # cos(a − b) as a matrix product needs n + m sines, not n·m.
     left, right = (np.stack([np.cos(x.T), np.sin(x.T)], axis=2) for x in (a, b))  # (d, n, 2)

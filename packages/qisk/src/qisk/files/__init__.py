@@ -1,1 +1,0 @@
-"""From a user's table to rows of numbers, and from predictions back to a file."""

@@ -1,0 +1,1 @@
+"""The job of ``qisk run``: its state, its scores and its output."""
