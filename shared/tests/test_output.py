@@ -1,11 +1,13 @@
 import json
 import math
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from shiftkit.cli import check_outputs
+from shiftkit.console import show
 from shiftkit.errors import InputError
 from shiftkit.report import Picture, Report
 from shiftkit.results import ResultTable, write_json
@@ -44,3 +46,47 @@ def test_an_output_may_not_replace_an_input_or_another_output():
         check_outputs(Path("x/../a.csv"), inputs=[Path("a.csv")])
     with pytest.raises(InputError, match="another output"):
         check_outputs(Path("a"), Path("a"))
+
+
+def test_a_report_opens_with_its_finding_and_explains_each_term_once():
+    report = Report("t", "s", {}, finding="Ours has the best Acc_H.", terms={"Purity": "Clean."})
+    report.table(ResultTable("First", ["Method", "Acc_H", "Holm p"], [["KID", "1", "2"]]))
+    with report.figure("Second", "Holm again") as figure:
+        figure.subplots().set_title("Purity")
+    report.write(Path("report.html"))
+    found = re.findall(
+        r'<(?:dt|h2 id=\S+|p class="finding")>(.*?)<', Path("report.html").read_text()
+    )
+    assert found == ["Ours has the best Acc_H.", "Acc_H", "First", "Holm", "Second", "Purity"]
+
+
+def test_a_phone_gets_full_size_text_and_no_sideways_scroll():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("there is no Chromium")
+    report = Report("t", "s", {"a_long_name_of_a_setting" * 2: "its value"})
+    report.table(ResultTable("Wide", ["column"] * 20, [["100.0"] * 20]))
+    with report.figure("Panels") as figure:
+        left, middle, right = figure.subplots(1, 3, sharey=True)
+        left.plot([0, 1], label="a line")
+        middle.twinx().plot([1, 0])
+        figure.colorbar(right.imshow([[0, 1]]))
+        figure.legend(loc="outside right upper")
+    report.write(Path("report.html"))
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        page.goto(Path("report.html").resolve().as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert page.locator(".plot").evaluate("plot => plot.width / plot.naturalWidth") > 0.95
+        assert page.locator(".settings td").nth(1).bounding_box()["height"] < 30
+
+
+def test_the_terminal_is_brief_and_few_seeds_get_no_p(capsys):
+    table = ResultTable("t", ["Against", "p"], [["near", "0.03"], ["far", "0.25"]], brief=[0])
+    show(table.with_p_values_for(5))
+    printed = capsys.readouterr().out
+    assert [word in printed for word in ("near", "far", "0.03")] == [True, False, False]
+    show(table.with_p_values_for(6), "csv")
+    assert "far,0.25" in capsys.readouterr().out

@@ -59,7 +59,8 @@ def show(table: "ResultTable", form: str = "text") -> None:
         for i, name in enumerate(table.columns)
     )
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in table.rows:
+    rows = table.rows if table.brief is None else [table.rows[i] for i in table.brief]
+    for row in rows:
         grid.add_row(*map(Text, row))
     # A wide console, because a figure cut to fit is worse than a line that wraps.
     console = Console(width=400, markup=False, highlight=False, emoji=False)
@@ -67,6 +68,8 @@ def show(table: "ResultTable", form: str = "text") -> None:
     console.print(grid)
     if table.note:
         console.print(table.note, style="dim", soft_wrap=True)
+    if len(rows) < len(table.rows):
+        console.print(f"{len(rows)} of {len(table.rows)} rows; --report has all.", style="dim")
 
 
 def duration(seconds: float) -> str:

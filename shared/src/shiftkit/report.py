@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,10 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 
+from .glossary import TERMS
+from .narrow import make_narrow
 from .results import ResultTable, environment, plain
 from .state import atomic_write
 
@@ -52,42 +56,86 @@ class Picture:
 
 
 class Report:
-    """Collects sections in order and writes them as one page. All text is escaped."""
+    """Collects sections in order and writes them as one page. All text is escaped.
 
-    def __init__(self, title: str, summary: str, config: Mapping[str, Any]) -> None:
+    Args:
+        title: The page's heading.
+        summary: What was done, and how to read the page.
+        config: The run's settings, which close the page.
+        finding: One sentence that says what was found. It opens the page.
+        terms: Explanations beyond those of the glossary, by term. Each term is explained under
+            the first paragraph, table or figure that uses it.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        summary: str,
+        config: Mapping[str, Any],
+        *,
+        finding: str = "",
+        terms: Mapping[str, str] | None = None,
+    ) -> None:
         self.title = title
         self.summary = summary
         self.config = config
+        self.finding = finding
+        self.terms = {**TERMS, **(terms or {})}
         self._sections: list[dict[str, Any]] = []
 
     def table(self, table: ResultTable) -> None:
-        self._sections.append({"title": table.title, "note": table.note, "table": table})
+        """Add a table, with all of its rows."""
+        self._add(table.title, table.note, table.columns, table=table)
 
     @contextmanager
     def figure(self, title: str, note: str = "", *, height: float = 3.2) -> Iterator[Figure]:
-        """Draw on a figure in the house style; it joins the page when the block ends."""
+        """Draw on a figure in the house style. It joins the page, wide and narrow, at the end."""
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure = Figure(figsize=(10, height), layout="constrained")
             yield figure
-            svg = io.BytesIO()
-            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        self._sections.append({"title": title, "note": note, "svg": svg.getvalue()})
+            wide = _svg(figure)
+            words = [text.get_text() for text in figure.findobj(Text)]
+            make_narrow(figure)
+            narrow = _svg(figure)
+        self._add(title, note, words, svg=wide, narrow_svg=narrow)
 
     def gallery(self, title: str, pictures: Sequence[Picture], note: str = "") -> None:
-        self._sections.append({"title": title, "note": note, "pictures": pictures})
+        """Add a grid of pictures."""
+        self._add(title, note, (), pictures=pictures)
 
     def write(self, path: Path) -> None:
+        """Write the page, atomically."""
+        unexplained = dict(self.terms)
+
+        def explain(*texts: str) -> dict[str, str]:
+            text = "\n".join(texts)
+            used = [t for t in unexplained if re.search(rf"(?<!\w){re.escape(t)}(?!\w)", text)]
+            return {term: unexplained.pop(term) for term in sorted(used, key=text.index)}
+
+        opening_terms = explain(self.finding, self.summary)
+        sections = [{**section, "terms": explain(*section["words"])} for section in self._sections]
         templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
         template = Path(__file__).with_name("report.html").read_text("utf-8")
         page = templates.from_string(template).render(
             report=self,
-            sections=self._sections,
+            opening_terms=opening_terms,
+            sections=sections,
             settings=list(_flatten({**plain(self.config), "environment": environment()})),
         )
         with atomic_write(path) as file:
             file.write(page.encode(errors="replace"))
+
+    def _add(self, title: str, note: str, words: Sequence[str], **content: Any) -> None:
+        section = {"title": title, "note": note, "words": [title, *words, note], **content}
+        self._sections.append(section)
+
+
+def _svg(figure: Figure) -> bytes:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -19,6 +19,8 @@ from .stats import t_interval
 from .tables import csv_line
 
 JSON_VERSION = 1
+# With n pairs, Wilcoxon's two-sided p is at least 2 / 2ⁿ, which is below 0.05 only from 6 on.
+MIN_PAIRS_FOR_P = 6
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -35,13 +37,35 @@ _LATEX = {
 
 @dataclass(frozen=True)
 class ResultTable:
-    """Formatted cells. The first `labels` columns are text and the rest are figures."""
+    """Formatted cells. The first `labels` columns are text and the rest are figures.
+
+    If `brief` is given, the terminal shows only the rows at those positions.
+    """
 
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
     labels: int = 1
+    brief: Sequence[int] | None = None
+
+    def with_p_values_for(
+        self, pairs: int, columns: Sequence[str] = ("p", "Holm p"), unit: str = "seeds"
+    ) -> "ResultTable":
+        """This table, less its `columns` of Wilcoxon's p if too few `pairs` make them meaningless.
+
+        >>> ResultTable("Gains", ["Method", "p"], [["a", "0.25"]]).with_p_values_for(3).rows
+        [['a']]
+        """
+        if pairs >= MIN_PAIRS_FOR_P:
+            return replace(self, note=f"{self.note} p is from Wilcoxon's paired test.".strip())
+        kept = [i for i, name in enumerate(self.columns) if name not in columns]
+        return replace(
+            self,
+            columns=[self.columns[i] for i in kept],
+            rows=[[row[i] for i in kept] for row in self.rows],
+            note=f"{self.note} A p-value needs at least {MIN_PAIRS_FOR_P} {unit}.".strip(),
+        )
 
     def csv(self) -> str:
         return "".join(csv_line(row) for row in (self.columns, *self.rows))
