@@ -8,9 +8,10 @@ from common import Results, data
 from sklearn.metrics import roc_auc_score
 
 import camit
+from camit.ageing.evaluation import year_by_year
+from camit.ageing.features import embed_dataset
 from camit.classifiers import CLASSIFIERS, KernelRidge
-from camit.evaluation import year_by_year
-from camit.features import Features, embed_dataset
+from camit.dataset.features import Features
 
 SCORES = ("a_avg", "a_crt", "a_bck", "a_fwd", "forward_error_new", "forward_error_changed")
 

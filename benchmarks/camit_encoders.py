@@ -6,8 +6,8 @@ Name ``lora`` or ``moco`` to run one. A stopped run resumes from ``out/bench``.
 from common import Results, data, parts, workspace
 
 import camit
+from camit.collect.synthetic import write_cars
 from camit.encoders.methods import train_encoder
-from camit.synthetic import write_cars
 
 SCORES = ("a_avg", "a_crt", "a_bck", "a_fwd")
 

@@ -18,9 +18,8 @@ from torchvision.ops import box_area, box_iou
 
 import camit
 from camit._shared.vision.images import find_images, read_image
-from camit.building import FILTERS
-from camit.catalog import open_catalog
-from camit.filter.running import run_stage
+from camit.pipeline.opening import open_catalog
+from camit.pipeline.plan import STAGES
 
 VEHICLES = ("Car", "Van", "Truck")
 
@@ -166,12 +165,12 @@ def speed(_, results):
             make(Path(scratch, str(n)), {"street": photos("street/images")[8 : 8 + n]})
             for n in (4, 42)
         )
-        for name, kind in FILTERS.items():
+        for name in calls:
             with open_catalog(many if name in ("dedupe", "faces") else few, write=True) as catalog:
-                stage, inside = kind(catalog.settings, "cpu"), []
+                stage, inside = STAGES[name](catalog.settings, "cpu"), []
                 time_calls(*calls[name](stage), inside)
                 began = time.perf_counter()
-                run_stage(catalog, stage)
+                stage.run(catalog)
                 total = time.perf_counter() - began
             rows[name] = {
                 "seconds": total,

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from common import Results, workspace
 
-from camit.synthetic import write_cars
+from camit.collect.synthetic import write_cars
 from shiftkit.stats import wilcoxon
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

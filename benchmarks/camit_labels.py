@@ -14,16 +14,18 @@ from common import Results, data, parts
 
 import camit
 from camit._shared.vision.embedder import Embedder
-from camit.catalog import open_catalog
-from camit.distances import unit
-from camit.features import DEFAULT_ENCODER, embed_boxes
+from camit.dataset.boxes import boxes as kept_boxes
+from camit.dataset.boxes import labelled
+from camit.dataset.features import DEFAULT_ENCODER, embed_boxes
+from camit.pipeline.opening import open_catalog
+from camit.support.distances import unit
 
 
 def unlabelled(folder, every, settings=""):
     """The cars without their labels, which are given back by box."""
     camit.import_photos(folder, data() / "cars/manifest.csv")
     with open_catalog(folder, write=True) as catalog:
-        truth = {box.id: box.label for box in catalog.labelled()[::every]}
+        truth = {box.id: box.label for box in labelled(catalog)[::every]}
         catalog.execute(
             "UPDATE boxes SET given = NULL, origin = iif(id IN (SELECT value "
             "FROM json_each(?)), origin, 'replaced')",
@@ -58,7 +60,7 @@ def one_seed(folder, seed):
     """Each teacher is wrong on 20%: on a shared 10%, both name the class whose mean is nearest."""
     truth, rng = unlabelled(folder, 1), np.random.default_rng(seed)
     with open_catalog(folder, write=True) as catalog:
-        boxes = list(catalog.boxes())
+        boxes = list(kept_boxes(catalog))
         names, y = np.unique([truth[box.id] for box in boxes], return_inverse=True)
         x = unit(embed_boxes(boxes, Embedder(DEFAULT_ENCODER)).embedding)
         means = unit([x[y == c].mean(0) for c in range(len(names))])

@@ -21,10 +21,11 @@ from common import Results, data, measured, parts
 
 import camit
 from camit._shared.vision.embedder import Embedder
-from camit.catalog import open_catalog
-from camit.distances import unit
-from camit.features import DEFAULT_ENCODER, embed_dataset
-from camit.neighbours import near_pairs
+from camit.ageing.features import embed_dataset
+from camit.dataset.features import DEFAULT_ENCODER
+from camit.pipeline.opening import open_catalog
+from camit.support.distances import unit
+from camit.support.neighbours import near_pairs
 
 CAMIT = [sys.executable, "-m", "camit"]
 PORT = 8791

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 import camit
-from camit.catalog import open_catalog
-from camit.synthetic import MODELS, write_cars
+from camit.collect.synthetic import MODELS, write_cars
+from camit.dataset.boxes import labelled
+from camit.pipeline.opening import open_catalog
 from shiftkit.report import COLOURS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -29,7 +30,7 @@ def review(folder):
     )
     rng, names = np.random.default_rng(0), list(MODELS)
     with open_catalog(dataset, write=True) as catalog:
-        for box in catalog.labelled():
+        for box in labelled(catalog):
             label = names[names.index(box.label) - 1] if box.id % 23 == 3 else box.label
             catalog.execute(
                 "UPDATE boxes SET (x1, y1, x2, y2, given) = (4, 50, 252, 204, ?) WHERE id = ?",

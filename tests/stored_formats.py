@@ -20,8 +20,8 @@ import camit
 import costa
 import qisk
 from camit.catalog import open_catalog
+from camit.dataset.verdicts import Verdict, record
 from camit.encoders import moco, presets
-from camit.review.verdicts import Verdict, record
 from camit.synthetic import write_cars
 
 TRAINING = {"method": "moco", "preset": "tiny", "batch_size": 4, "epochs": 2, "precision": "fp32"}

@@ -5,9 +5,9 @@ import numpy as np
 import torch
 import transformers
 
+from camit.collect.synthetic import MODELS, YEARS, draw_car
 from camit.generate.denoising import Denoising
 from camit.generate.pipeline import caption
-from camit.synthetic import MODELS, YEARS, draw_car
 
 SIDE = 32
 

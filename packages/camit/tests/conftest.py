@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import camit
-from camit.synthetic import write_cars
+from camit.collect.synthetic import write_cars
 
 
 @pytest.fixture

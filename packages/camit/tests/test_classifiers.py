@@ -72,10 +72,10 @@ def test_means_and_covariances_match_their_formulas(kind, formula, data):
 @pytest.mark.parametrize("width", [100, 1500], ids=["primal", "dual"])
 def test_random_features_match_their_formulas(width, data):
     x, y, queries = data
-    model = by_year(RanPAC(width=width, ridge=100.0), x, y)
+    model = by_year(RanPAC(width=width, ridge=100.0, device="cpu"), x, y)
     expected = direct.ranpac(model.features(x).double(), y, model.features(queries).double(), 100.0)
     np.testing.assert_allclose(model.decision_function(queries), expected, atol=2e-3)
-    model = by_year(RanDumb(width=width), x, y)
+    model = by_year(RanDumb(width=width, device="cpu"), x, y)
     phi, asked = model.features(x).double(), model.features(queries).double()
     expected = np.diff(direct.randumb(phi, y, asked))
     found = np.diff(model.decision_function(queries))
@@ -87,7 +87,8 @@ def test_random_features_match_their_formulas(width, data):
 
 def test_the_downhill_search_finds_the_ridge_that_the_full_one_does(data):
     x, y, queries = data
-    model, generator = RanPAC(width=300).partial_fit(x, y.numpy()), torch.Generator().manual_seed(0)
+    model = RanPAC(width=300, device="cpu").partial_fit(x, y.numpy())
+    generator = torch.Generator().manual_seed(0)
     torch.randn((12, 300), generator=generator)
     order = torch.randperm(len(x), generator=generator)
     expected = direct.ranpac(
@@ -98,11 +99,11 @@ def test_the_downhill_search_finds_the_ridge_that_the_full_one_does(data):
 
 def test_the_kernel_is_exact_within_its_budget_and_close_and_bounded_beyond(data):
     x, y, queries = data
-    model = by_year(KernelRidge(), x, y)
+    model = by_year(KernelRidge(device="cpu"), x, y)
     rows, asked = (model._place(torch.nn.functional.normalize(part)) for part in (x, queries))
     exact = kernel_ridge.KernelRidge(alpha=0.01, kernel="rbf", gamma=1).fit(rows, np.eye(5)[y])
     np.testing.assert_allclose(model.decision_function(queries), exact.predict(asked), atol=0.01)
-    small = by_year(KernelRidge(budget=40), x, y)
+    small = by_year(KernelRidge(budget=40, device="cpu"), x, y)
     assert np.mean(small.predict(queries) == model.predict(queries)) > 0.98
     assert small.anchor_labels_.bincount().tolist() == [10, 10, 10, 9, 1]
     size = small.n_parameters

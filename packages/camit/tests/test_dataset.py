@@ -7,13 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import camit
-from camit.catalog import Box, open_catalog
-from camit.splitting import choose_test_groups
+from camit.dataset.boxes import Box
+from camit.dataset.boxes import boxes as all_boxes
+from camit.dataset.splitting import choose_test_groups
+from camit.pipeline.opening import open_catalog
 
 
 def boxes(folder="ds"):
     with open_catalog(Path(folder)) as catalog:
-        return [box[1:] for box in catalog.boxes()]
+        return [box[1:] for box in all_boxes(catalog)]
 
 
 def test_importing_twice_adds_nothing_and_folders_give_the_same(manifest):

@@ -7,8 +7,8 @@ import pytest
 from tiny_models import save_dino
 
 import camit
-from camit.drift import kid
-from camit.synthetic import write_cars
+from camit.ageing.drift import kid
+from camit.collect.synthetic import write_cars
 
 
 def save(path, labels, years, seed=0):

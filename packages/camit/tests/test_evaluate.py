@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import camit
+from camit.dataset.boxes import labelled
 
 
 @pytest.fixture
@@ -72,15 +73,15 @@ def test_from_photos_to_a_report(command, refused, manifest, tiny_dino):
     document = json.loads(Path("out.json").read_text())
     assert document["config"]["train"] + document["config"]["test"] == 107
     assert [np.shape(result["matrix"]) for result in document["results"]] == [(4, 4)] * 2
-    assert Path("r.html").read_text().count("image/svg+xml") == 2
+    assert Path("r.html").read_text().count("<picture>") == 2
 
 
 @pytest.mark.data
 def test_the_real_manifest_splits_without_leaking_an_advert(data):
-    from camit.catalog import open_catalog
+    from camit.pipeline.opening import open_catalog
 
     assert camit.import_photos("ds", data / "cars/manifest.csv").added == 3420
     camit.split("ds", test_per_cell=16)
     with open_catalog(Path("ds")) as catalog:
-        sides = {(box.group, box.split) for box in catalog.labelled()}
+        sides = {(box.group, box.split) for box in labelled(catalog)}
     assert len(sides) == len({group for group, _ in sides})

@@ -8,10 +8,11 @@ from PIL import Image
 
 import camit
 from camit._shared.vision.images import find_images, read_image
-from camit.catalog import open_catalog
+from camit.dataset.boxes import boxes as all_boxes
+from camit.dataset.pixels import open_box
+from camit.dataset.splitting import training_boxes
 from camit.filter.faces import FaceFinder
-from camit.pixels import open_box
-from camit.training.crops import training_boxes
+from camit.pipeline.opening import open_catalog
 
 FIELDS = (
     'SELECT label, year, "group", split, labelled_by, owner, licence, title, url '
@@ -21,7 +22,7 @@ FIELDS = (
 
 def contents(folder, sql):
     with open_catalog(Path(folder)) as catalog:
-        pixels = [np.asarray(open_box(box), float) for box in catalog.boxes()]
+        pixels = [np.asarray(open_box(box), float) for box in all_boxes(catalog)]
     return sorted(
         zip(sql(FIELDS, folder), pixels, strict=True), key=lambda item: (item[0][2], item[1].shape)
     )

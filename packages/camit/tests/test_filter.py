@@ -15,17 +15,20 @@ from servers import Server
 from stages import Slow
 
 import camit
-from camit import neighbours
 from camit._shared.state import locked
 from camit._shared.vision.images import read_image
-from camit.catalog import open_catalog
-from camit.filter import cluster, detectors, occlusion
+from camit.dataset.pixels import blur_faces
+from camit.filter import detectors, occlusion
+from camit.filter.detect import DetectSettings, load_detector
 from camit.filter.faces import FaceFinder
-from camit.filter.running import run_stage
-from camit.pixels import blur_faces
-from camit.settings import Detect
+from camit.pipeline.opening import open_catalog
+from camit.stages import cluster
+from camit.support import neighbours
 
 CAR, TRUCK, PERSON = 0, 1, 2
+WITH_SLOW = os.pathsep.join(
+    [str(Path(sys.modules[Slow.__module__].__file__).parent), os.environ.get("PYTHONPATH", "")]
+)
 
 
 @pytest.fixture
@@ -172,7 +175,7 @@ def test_a_real_face_is_not_found_once_blurred(scale):
         True,
     )
     blurred = blur_faces(portrait, [(x1, y1, x2, y2)])
-    assert not [face for face in finder(blurred) if face[4] >= 0.3]
+    assert all(face[4] < 0.3 for face in finder(blurred))
     assert blurred.getpixel((5, portrait.height - 5)) == portrait.getpixel((5, portrait.height - 5))
 
 
@@ -214,7 +217,7 @@ def done():
 def test_after_a_kill_at_most_one_batch_is_repeated(dataset, until, sql):
     environment = {
         **os.environ,
-        "PYTHONPATH": str(Path(sys.modules[Slow.__module__].__file__).parent),
+        "PYTHONPATH": WITH_SLOW,
     }
     run = [sys.executable, "-m", "stages", dataset]
     with subprocess.Popen(run, env=environment) as process:
@@ -232,7 +235,7 @@ def test_ray_gives_the_same_catalogue_though_a_worker_is_killed(
     Path(sql("SELECT path FROM photos")[5]).write_bytes(b"")
     configure(dedupe={"model": str(tiny_dino)})
     shutil.copytree(dataset, "here")
-    monkeypatch.setenv("PYTHONPATH", str(Path(sys.modules[Slow.__module__].__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", WITH_SLOW)
     monkeypatch.setenv("RAY_worker_niceness", "0")  # or other tests starve its workers
     monkeypatch.setenv("LOG", str(Path("done.log").resolve()))
     killed = []
@@ -251,7 +254,7 @@ def test_ray_gives_the_same_catalogue_though_a_worker_is_killed(
                 pytest.warns(UserWarning, match="not an image"),
                 open_catalog(Path(folder), write=True) as catalog,
             ):
-                run_stage(catalog, Slow(catalog.settings), ray=address)
+                Slow(catalog.settings).run(catalog, ray=address)
             assert killed
             camit.build(folder, stages=["dedupe"], ray=address)
         configure(detect={"model": "no-model"})
@@ -269,10 +272,10 @@ def test_yolo_runs_through_ultralytics_and_never_runs_a_file_s_code(outside):
     script = """
 import pathlib, pytest, torch, camit
 from PIL import Image
-from camit.filter.detectors import Detector, Yolo
-from camit.settings import Detect
+from camit.filter.detectors import Yolo
+from camit.filter.detect import DetectSettings, load_detector
 with pytest.raises(camit.InputError, match="Cannot load"):
-    Yolo(str(pathlib.Path("absent.pt").resolve()), "cpu")
+    Yolo(str(pathlib.Path("absent.pt").resolve()), 0.25, "cpu")
 from ultralytics import settings
 from ultralytics.nn.tasks import DetectionModel
 assert not settings["sync"]
@@ -281,14 +284,15 @@ model.names = {0: "person", 1: "car"}
 for branch in model.model[-1].cv3:
     branch[-1].bias.data[1] = 3
 torch.save({"model": model, "train_args": {}}, "tiny.pt")
-(found,) = Detector(Detect(model="tiny.pt", labels=["car"]), "cpu")([Image.new("RGB", (90, 60))])
+detector = load_detector(DetectSettings(model="tiny.pt", labels=["car"]), "cpu")
+(found,) = detector([Image.new("RGB", (90, 60))])
 assert found and all(d.kind == "car" and d.score > 0.9 and d.x2 <= 90 and d.y2 <= 60 for d in found)
 class Code:
     def __reduce__(self):
         return open, ("ran", "w")
 torch.save({"model": Code()}, "code.pt")
 with pytest.raises(camit.InputError):
-    Yolo("code.pt", "cpu")
+    Yolo("code.pt", 0.25, "cpu")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     assert not Path("ran").exists()
@@ -300,7 +304,7 @@ def test_real_weights_find_and_mask_a_street_s_cars(hub, data):
     image = read_image(data / "street/images/000008.jpeg")
     rows = [line.split() for line in (data / "street/labels/000008.txt").read_text().splitlines()]
     truth = torch.tensor([list(map(float, row[4:8])) for row in rows if row[0] == "Car"])
-    (found,) = detectors.Detector(Detect(model=hub("facebook/detr-resnet-50")), "cpu")([image])
+    (found,) = load_detector(DetectSettings(model=hub("facebook/detr-resnet-50")), "cpu")([image])
     from torchvision.ops import box_iou
 
     assert (

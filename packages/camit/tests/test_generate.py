@@ -12,9 +12,9 @@ from tiny_pipeline import train_pipeline
 from torchmetrics.image.kid import poly_mmd
 
 from camit._shared.vision.images import read_image
-from camit.distances import kid
 from camit.generate import denoising, finetuning, latents
 from camit.generate.pipeline import WEIGHTS, caption
+from camit.support.distances import kid
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def test_the_loss_falls_only_adapters_change_and_stock_diffusers_loads_them(
     base = stock.unet(*inputs).sample
     stock.load_lora_weights("out")
     torch.testing.assert_close(stock.unet(*inputs).sample, trained(*inputs).sample)
-    assert not torch.allclose(base, trained(*inputs).sample, atol=1e-2)
+    assert (base - trained(*inputs).sample).abs().max() > 1e-2
 
 
 def test_a_resumed_run_equals_an_unbroken_one(train, command, refused, monkeypatch):

@@ -17,9 +17,10 @@ from camit.annotate import batches
 from camit.annotate.heads import head_scores
 from camit.annotate.students import assign_folds
 from camit.filter.faces import FaceFinder
-from camit.settings import Asker
+from camit.vlm import api
 from camit.vlm import server as served
 from camit.vlm.forms import Form, Question
+from camit.vlm.settings import Asker
 
 ROLES = "SELECT role, count(*) FROM replies GROUP BY role"
 
@@ -37,6 +38,7 @@ def truthful(model, image, prompt):
 def teachers(configure, tiny_dino, monkeypatch, sql):
     """40 unlabelled discs of four colours, and two teachers at a cent a crop."""
     monkeypatch.setattr(batches, "POLL_SECONDS", 0)
+    monkeypatch.setattr(api, "FIRST_WAIT", 0.001)
     camit.import_photos("ds", write_photos(Path("in/2015"), COLOURS, 10).parent)
     sql("UPDATE photos SET faces = '[]'")
     with OpenAI(truthful) as server:
@@ -113,7 +115,7 @@ def test_it_stops_at_the_budget_and_goes_on_when_that_is_raised(teachers, refuse
 
 
 def test_faults_are_retried_and_an_outage_keeps_what_was_paid(teachers, refused, command, sql):
-    soon = {"retry-after-ms": 1}
+    soon = {"Retry-After": 0}
     teachers.faults = [(429, {}, soon), (500, b"oops", soon), None]
     working = teachers.answer
     teachers.answer = lambda r: (503, {}, soon) if teachers.billed.total() >= 20 else working(r)

@@ -10,8 +10,9 @@ import requests
 from statsmodels.stats.inter_rater import fleiss_kappa
 from statsmodels.stats.proportion import proportion_confint
 
-from camit.catalog import open_catalog
-from camit.review.verdicts import Verdict, record, summary
+from camit.dataset.verdicts import Verdict, record
+from camit.pipeline.opening import open_catalog
+from camit.review.verdicts import summary
 
 MARKUP = "<img src=x onerror=document.title='ran'>"
 

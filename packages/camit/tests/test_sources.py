@@ -11,10 +11,12 @@ from PIL import ExifTags, Image
 from pyarrow import parquet
 
 import camit
-from camit.catalog import open_catalog
-from camit.names import Names, file_name
-from camit.pixels import open_box
-from camit.settings import PRESETS, Settings, read_settings
+from camit._shared.filenames import distinct_name
+from camit.dataset.boxes import labelled
+from camit.dataset.pixels import open_box
+from camit.pipeline.opening import open_catalog
+from camit.pipeline.settings import PRESETS, Settings, read_settings
+from camit.support.names import Names
 
 RECORD = {
     "time": "2015",
@@ -54,7 +56,7 @@ def test_published_boxes_are_centre_and_size_and_faces_are_corners(document, sql
     assert camit.import_photos("ds", "in").same == 2
     assert sql(QUERY) == BOXES
     with open_catalog(Path("ds")) as catalog:
-        (box,) = catalog.labelled()
+        (box,) = labelled(catalog)
     assert (open_box(box).size, box.faces) == ((40, 20), ((-3, 50, 10, 70),))
 
 
@@ -78,7 +80,7 @@ def test_boxes_follow_another_rendition_or_are_refused():
     )
     camit.import_photos("ds", "m.csv")
     with open_catalog(Path("ds")) as catalog:
-        big, square = catalog.labelled()
+        big, square = labelled(catalog)
     assert open_box(big).getpixel((0, 0))[0] == pytest.approx(128, abs=6)
     with pytest.raises(camit.InputError, match="100×100, and its boxes are for 100×60"):
         open_box(square)
@@ -111,7 +113,7 @@ def test_imported_boxes_take_the_place_of_the_whole_photo(sql):
         ('{"1": {"time": "2015"}}', "'boxes' is missing"),
         ('{"1": {"time": "2015", "boxes": [', "not whole JSON"),
         ('{"a": 1}', "neither"),
-        ('{"1": {"time": "2015", "boxes": [{"bbox": [1, 2, 3, 4]}]}}', "--photos DIR"),
+        ('{"1": {"time": "2015", "boxes": [{"bbox": [1, 2, 3, 4]}]}}', "--photos"),
     ],
 )
 def test_bad_annotations(text, cause, refused):
@@ -212,6 +214,6 @@ def test_names_land_on_the_paper_s_classes():
 
 @given(st.text(), st.text())
 def test_a_label_is_one_safe_folder_of_its_own(a, b):
-    assert Path("x", file_name(a)).parent == Path("x")
-    assert file_name(a) not in (".", "..")
-    assert (file_name(a) == file_name(b)) == (a == b)
+    assert Path("x", distinct_name(a)).parent == Path("x")
+    assert distinct_name(a) not in (".", "..")
+    assert (distinct_name(a) == distinct_name(b)) == (a == b)

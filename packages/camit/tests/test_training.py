@@ -21,7 +21,7 @@ import camit
 from camit._shared.vision.backends import new_vit
 from camit._shared.vision.checkpoint import locate
 from camit._shared.vision.encoder import Encoder
-from camit.catalog import Box
+from camit.dataset.boxes import Box
 from camit.encoders import augment, lora, moco
 from camit.encoders.reservoir import reservoir
 from camit.training import crops
@@ -96,7 +96,7 @@ def test_the_authors_checkpoint_has_twelve_heads_and_runs_no_code(authors):
     stock.load_state_dict(vit.state_dict())
     pixels = (PIXELS - ours.mean) / ours.std
     torch.testing.assert_close(ours(PIXELS), vit(pixels))
-    assert not torch.allclose(ours(PIXELS), stock(pixels), atol=1e-3)
+    assert (ours(PIXELS) - stock(pixels)).abs().max() > 1e-3
 
     class Code:
         def __reduce__(self):
@@ -156,7 +156,7 @@ def test_merging_keeps_what_the_adapters_compute(attention, tiny_clip):
     assert [bool(p.grad.any()) for p in model.parameters() if p.requires_grad] == [True] * 4
     merge()
     torch.testing.assert_close(model(PIXELS), found, atol=1e-4, rtol=0)
-    assert not torch.allclose(found, frozen, atol=1e-2)
+    assert (found - frozen).abs().max() > 1e-2
 
 
 @pytest.mark.parametrize(("year", "each"), [(2008, 200), (2015, 200), (2016, 188), (2023, 106)])
@@ -367,11 +367,17 @@ main()
         list(map(str, launch + run)),
         check=True,
         timeout=300,
-        env={**os.environ, "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
+        env={
+            **os.environ,
+            "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+            "CUDA_VISIBLE_DEVICES": "",
+        },
     )
     torch.manual_seed(0)
     q, k = torch.randn(2, 6, 5)
-    torch.testing.assert_close(torch.load("loss1.pt"), moco.contrastive_loss(q, k))
+    torch.testing.assert_close(
+        torch.load("loss1.pt", map_location="cpu"), moco.contrastive_loss(q, k)
+    )
     record = json.loads(Path("out/training.json").read_text())
     assert (record["processes"], len(record["log"]["loss"])) == (2, 2)
 

@@ -1,44 +1,34 @@
-"""Time-aware car-model data sets, and classifiers that are kept current across years."""
+"""Time-aware image data sets, and classifiers that are kept current across years."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from . import metrics
-from ._shared.errors import InputError
-from ._shared.lazy import lazy_exports
-from .building import build
-from .collect.importing import import_photos
-from .splitting import split
+from ._shared.aliases import install_aliases
 
-if TYPE_CHECKING:
-    from .collect.downloading import download
-    from .drift import measure_drift
-    from .encoders.methods import train_encoder
-    from .evaluation import evaluate
-    from .exports.exporting import export
-    from .model import Model
-else:
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            "Model": ".model",
-            "download": ".collect.downloading",
-            "evaluate": ".evaluation",
-            "export": ".exports.exporting",
-            "measure_drift": ".drift",
-            "train_encoder": ".encoders.methods",
-        },
-    )
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = [
-    "InputError",
-    "Model",
-    "build",
-    "download",
-    "evaluate",
-    "export",
-    "import_photos",
-    "measure_drift",
-    "metrics",
-    "split",
-    "train_encoder",
-]
+install_aliases(
+    __name__,
+    {
+        "building": "pipeline.building",
+        "catalog": "pipeline.opening",
+        "collect.records": "dataset.records",
+        "comparison": "ageing.comparison",
+        "deploy": "ageing.deploy",
+        "distances": "support.distances",
+        "drift": "ageing.drift",
+        "evaluation": "ageing.evaluation",
+        "extras": "support.extras",
+        "features": "ageing.features",
+        "filter.cluster": "stages.cluster",
+        "linking": "support.linking",
+        "listing": "support.listing",
+        "model": "ageing.model",
+        "names": "support.names",
+        "neighbours": "support.neighbours",
+        "pixels": "dataset.pixels",
+        "settings": "pipeline.settings",
+        "splitting": "dataset.splitting",
+        "synthetic": "collect.synthetic",
+    },
+)

@@ -7,37 +7,39 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
-from typing import IO, TYPE_CHECKING, Any
+from itertools import chain, islice
+from typing import IO, Any
 
 from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.vision.images import UnreadableImage
-from ..catalog import Catalog
-from ..pixels import open_box
+from ..dataset import replies
+from ..dataset.boxes import one_box
+from ..dataset.catalog import Catalog
+from ..dataset.pixels import open_box
+from ..filter.asking import Asking
+from ..vlm.api import CHAT, ApiError
 from ..vlm.forms import NoReply, Reply
 from ..vlm.server import ServerAssistant
 
-if TYPE_CHECKING:
-    from .teachers import Teaching
-
-MAX_REQUESTS, MAX_BYTES = 50_000, 199_000_000
+MAX_REQUESTS = 50_000
+MAX_BYTES = 199_000_000
 POLL_SECONDS = 30.0
-_FRUITLESS_ROUNDS = 3
 # Before this many crops are sent blind, one is asked directly to learn its real cost.
 PROBE_FROM = 100
+_FRUITLESS_ROUNDS = 3
 _FINAL = ("completed", "failed", "expired", "cancelled")
-_CHAT = "/v1/chat/completions"
+_SHOWN_CHARACTERS = 160
 
 
-def settle_batches(catalog: Catalog, stage: "Teaching") -> None:
+def settle_batches(catalog: Catalog, stage: Asking) -> None:
     """Take in what earlier runs sent, whether or not the teacher is still set to batches."""
-    if _open_batches(catalog, stage.name):
+    if replies.open_batches(catalog, stage.name):
         with _service(catalog, stage) as batches:
             batches.settle()
 
 
-def send_batches(catalog: Catalog, stage: "Teaching") -> None:
+def send_batches(catalog: Catalog, stage: Asking) -> None:
     """Send what is missing, and wait for it."""
     if stage.waiting(catalog):
         with _service(catalog, stage) as batches:
@@ -46,169 +48,161 @@ def send_batches(catalog: Catalog, stage: "Teaching") -> None:
 
 
 @contextmanager
-def _service(catalog: Catalog, stage: "Teaching") -> Iterator["_Batches"]:
+def _service(catalog: Catalog, stage: Asking) -> Iterator["_Batches"]:
     if not stage.asker.server:
         raise InputError(f"The Batch API needs a server under [{stage.section}] in camit.toml.")
     batches = _Batches(catalog, stage)
     try:
         yield batches
-    except batches.server.openai.APIError as error:
-        raise InputError(
-            f"{batches.server.failure(error).reason}. What was sent is kept."
-        ) from None
-
-
-def _open_batches(catalog: Catalog, role: str) -> list[tuple[str, str | None]]:
-    return catalog.execute(
-        "SELECT id, remote FROM batches WHERE role = ? AND NOT closed", [role]
-    ).fetchall()
+    except ApiError as error:
+        reason = batches.server.failure(error).reason
+        raise InputError(f"{reason}. What was sent is kept.") from None
 
 
 class _Batches:
-    def __init__(self, catalog: Catalog, stage: "Teaching") -> None:
-        self.catalog, self.stage = catalog, stage
+    def __init__(self, catalog: Catalog, stage: Asking) -> None:
+        self.catalog = catalog
+        self.stage = stage
         self.server = ServerAssistant(stage.asker, stage.section)
-        self.client = self.server.client
-        self.most, self.queue_full, self.problem = MAX_REQUESTS, 0, ""
+        self.api = self.server.api
+        self.requests_per_file = MAX_REQUESTS
+        self.turned_away = 0  # files of this round that met a full queue
+        self.last_problem = ""
 
     def send_until_done(self) -> None:
-        fruitless, at_once = 0, None
         if self.stage.waiting(self.catalog) >= PROBE_FROM and not self.stage.ran_with(self.catalog):
             self._probe()
+        fruitless_rounds = 0
+        files_per_round = None
         while waiting := self.stage.waiting(self.catalog):
-            self.queue_full = 0
-            sizes = [self._send(file, boxes) for file, boxes in islice(self._files(), at_once)]
+            self.turned_away = 0
+            sizes = [self._send(*file) for file in islice(self._files(), files_per_round)]
             if not sizes:
                 return
             self.settle()
-            if self.queue_full:  # upload no more in a round than the account may queue
-                at_once = max(len(sizes) - self.queue_full, 1)
+            if self.turned_away:  # upload no more in a round than the account may queue
+                files_per_round = max(len(sizes) - self.turned_away, 1)
             if self.stage.waiting(self.catalog) < waiting:
                 continue
-            if (
-                self.queue_full and max(sizes) > 1
-            ):  # even one file is more than the account may queue
-                self.most = max(sizes) // 2
-            elif (fruitless := fruitless + 1) == _FRUITLESS_ROUNDS:
+            if self.turned_away and max(sizes) > 1:  # even one file is more than it may queue
+                self.requests_per_file = max(sizes) // 2
+            else:
+                fruitless_rounds += 1
+            if fruitless_rounds == _FRUITLESS_ROUNDS:
                 raise InputError(
-                    f"{waiting:,} crops keep failing ({self.problem}). Run the command again later."
+                    f"{waiting:,} crops keep failing ({self.last_problem}). "
+                    "Run the command again later."
                 )
             time.sleep(POLL_SECONDS)
 
+    def settle(self) -> None:
+        """Wait for every open batch, and store what it gave."""
+        while waiting := replies.open_batches(self.catalog, self.stage.name):
+            closed = [self._close_if_over(sent) for sent in waiting]
+            if not all(closed):
+                time.sleep(POLL_SECONDS)
+
     def _probe(self) -> None:
         for job in islice(self.stage.jobs(self.catalog), 1):
-            if isinstance(result := self.stage.process([job])[0], list):
+            (result,) = self.stage.process([job])
+            if isinstance(result, list):
                 self.stage.record(self.catalog, job, result)
                 self.catalog.commit(self.stage.name)
                 self.stage.check(self.catalog)
 
+    def _requests(self) -> Iterator[tuple[int, bytes]]:
+        """Each waiting box's id, and its line of a batch file."""
+        for box in chain.from_iterable(self.stage.jobs(self.catalog)):
+            try:
+                body = self.server.body(open_box(box), self.stage.form(box))
+            except UnreadableImage as error:
+                warnings.warn(f"{error} Skipped.", stacklevel=2)
+                continue
+            request = {"custom_id": str(box.id), "method": "POST", "url": CHAT, "body": body}
+            yield box.id, json.dumps(request).encode() + b"\n"
+
     def _files(self) -> Iterator[tuple[IO[bytes], list[int]]]:
         boxes: list[int] = []
         with tempfile.TemporaryFile(dir=self.catalog.folder) as file:
-            for box in (box for job in self.stage.jobs(self.catalog) for box in job):
-                try:
-                    body = self.server.body(open_box(box), self.stage.form(box))
-                except UnreadableImage as error:
-                    warnings.warn(f"{error} Skipped.", stacklevel=2)
-                    continue
-                line = json.dumps(
-                    {"custom_id": str(box.id), "method": "POST", "url": _CHAT, "body": body}
-                )
-                if boxes and (len(boxes) == self.most or file.tell() + len(line) >= MAX_BYTES):
+            for box, line in self._requests():
+                full = len(boxes) == self.requests_per_file or file.tell() + len(line) > MAX_BYTES
+                if boxes and full:
                     yield file, boxes
                     boxes = []
                     file.seek(0)
                     file.truncate()
-                file.write(line.encode() + b"\n")
-                boxes.append(box.id)
+                file.write(line)
+                boxes.append(box)
             if boxes:
                 yield file, boxes
 
     def _send(self, file: IO[bytes], boxes: list[int]) -> int:
-        key = uuid.uuid4().hex
+        key, role = uuid.uuid4().hex, self.stage.name
         file.seek(0)
-        uploaded = self.client.files.create(file=(f"{key}.jsonl", file.read()), purpose="batch")
-        row = key, self.stage.name, self.stage.asker.model, json.dumps(boxes)
-        self.catalog.execute(
-            "INSERT INTO batches (id, role, model, boxes) VALUES (?, ?, ?, ?)", row
-        )
-        self.catalog.commit(self.stage.name)
-        # No retry: a reply that is lost would start, and bill, the batch twice.
-        batch = self.client.with_options(max_retries=0).batches.create(
-            input_file_id=uploaded.id,
-            endpoint=_CHAT,
-            completion_window="24h",
-            metadata={"camit": key},
-        )
-        self.catalog.execute("UPDATE batches SET remote = ? WHERE id = ?", (batch.id, key))
-        self.catalog.commit(self.stage.name)
-        say(
-            f"Sent {len(boxes):,} crops as {batch.id}. You may stop and run the command "
-            "again later."
-        )
+        uploaded = self.api.upload(f"{key}.jsonl", file.read())
+        replies.add_batch(self.catalog, key, role=role, model=self.stage.asker.model, boxes=boxes)
+        self.catalog.commit(role)
+        remote = self.api.start_batch(uploaded, {"camit": key})
+        replies.confirm_batch(self.catalog, key, remote)
+        self.catalog.commit(role)
+        say(f"Sent {len(boxes):,} crops as {remote}. You may stop and run the command again later.")
         return len(boxes)
 
-    def settle(self) -> None:
-        """Wait for every open batch, and store what it gave."""
-        while waiting := _open_batches(self.catalog, self.stage.name):
-            closed = 0
-            for key, remote in waiting:
-                batch = self.client.batches.retrieve(remote) if remote else self._find(key)
-                if batch and batch.status not in _FINAL:
-                    continue
-                if batch:
-                    self._take(key, batch)
-                self.catalog.execute("UPDATE batches SET closed = 1 WHERE id = ?", [key])
-                self.catalog.commit(self.stage.name)
-                closed += 1
-                if batch:  # the crops need not stay with the provider
-                    with suppress(self.server.openai.APIError):
-                        self.client.files.delete(batch.input_file_id)
-            if closed < len(waiting):
-                time.sleep(POLL_SECONDS)
+    def _close_if_over(self, sent: replies.Batch) -> bool:
+        batch = self.api.batch(sent.remote) if sent.remote else self._find(sent.key)
+        if batch and batch["status"] not in _FINAL:
+            return False
+        if batch:
+            self._take(sent, batch)
+        replies.close_batch(self.catalog, sent.key)
+        self.catalog.commit(self.stage.name)
+        if batch:  # the crops need not stay with the provider
+            with suppress(ApiError):
+                self.api.delete_file(batch["input_file_id"])
+        return True
 
-    def _find(self, key: str) -> Any:
+    def _find(self, key: str) -> dict[str, Any] | None:
         """A batch whose id never reached the catalogue, if the service has it."""
-        return next(
-            (
-                b
-                for b in self.client.batches.list(limit=100)
-                if (b.metadata or {}).get("camit") == key
-            ),
-            None,
-        )
+        for batch in self.api.batches():
+            if (batch.get("metadata") or {}).get("camit") == key:
+                return batch
+        return None
 
-    def _take(self, key: str, batch: Any) -> None:
+    def _take(self, sent: replies.Batch, batch: dict[str, Any]) -> None:
         """Rows come in any order, also from a batch that expired or was cancelled."""
-        for error in (batch.errors and batch.errors.data) or ():
-            self.queue_full += error.code == "token_limit_exceeded"
-            self.problem = str(error.message)[:160]
-        boxes, model = self.catalog.execute(
-            "SELECT boxes, model FROM batches WHERE id = ?", [key]
-        ).fetchone()
-        unanswered = {str(box) for box in json.loads(boxes)}
+        for error in (batch.get("errors") or {}).get("data") or ():
+            if error.get("code") == "token_limit_exceeded":
+                self.turned_away += 1
+            self.last_problem = str(error.get("message"))[:_SHOWN_CHARACTERS]
+        unanswered = set(map(str, sent.boxes))
+        for row in self._rows(batch):
+            reply = self._reply(row)
+            if isinstance(reply, Reply) and row["custom_id"] in unanswered:
+                unanswered.remove(row["custom_id"])
+                if box := one_box(self.catalog, int(row["custom_id"])):
+                    half_price = reply._replace(cost=reply.cost / 2)
+                    self.stage.keep(self.catalog, box, half_price, sent.model)
+
+    def _rows(self, batch: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        names = filter(None, (batch.get("output_file_id"), batch.get("error_file_id")))
         try:
-            files = [
-                self.client.files.content(i).content
-                for i in (batch.output_file_id, batch.error_file_id)
-                if i
-            ]
-        except self.server.openai.NotFoundError:
+            files = [self.api.file_content(name) for name in names]
+        except ApiError as error:
+            if error.status != 404:
+                raise
             warnings.warn(
-                f"The results of {batch.id} are gone; they are kept for 30 days.", stacklevel=2
+                f"The results of {batch['id']} are gone; they are kept for 30 days.", stacklevel=2
             )
             return
-        for row in (
-            json.loads(line) for file in files for line in file.splitlines() if line.strip()
-        ):
-            response = row.get("response") or {}
-            reply = self.server.reply(response.get("body"))
-            if not isinstance(reply, Reply):
-                error = row.get("error") or (response.get("body") or {}).get("error") or {}
-                self.problem = str(error.get("message"))[:160]
-                failure = NoReply(self.problem, rejected=response.get("status_code") == 400)
-                if not isinstance(reply := self.stage.settled(self.catalog, failure), Reply):
-                    continue
-            if row["custom_id"] in unanswered and (box := self.catalog.box(int(row["custom_id"]))):
-                unanswered.remove(row["custom_id"])
-                self.stage.keep(self.catalog, box, reply._replace(cost=reply.cost / 2), model)
+        for file in files:
+            yield from (json.loads(line) for line in file.splitlines() if line.strip())
+
+    def _reply(self, row: dict[str, Any]) -> Reply | NoReply:
+        response = row.get("response") or {}
+        reply = self.server.reply(response.get("body"))
+        if isinstance(reply, Reply):
+            return reply
+        error = row.get("error") or (response.get("body") or {}).get("error") or {}
+        self.last_problem = str(error.get("message"))[:_SHOWN_CHARACTERS]
+        failure = NoReply(self.last_problem, rejected=response.get("status_code") == 400)
+        return self.stage.settled(self.catalog, failure)

@@ -14,8 +14,7 @@ from .._shared.errors import InputError
 from .._shared.vision.checkpoint import locate
 from .._shared.vision.embedder import batched
 from .._shared.vision.encoder import Encoder
-from ..catalog import Box
-from ..settings import Students
+from ..dataset.boxes import Box
 from ..training.crops import Crops, digest, random_crop
 from ..training.loop import train
 from ..training.recipe import Recipe
@@ -27,8 +26,6 @@ DROP_PATH, SMOOTHING, WEIGHT_DECAY = 0.1, 0.1, 0.05
 
 
 class Deit(Task):
-    smaller = "students.batch_size in camit.toml"
-
     def __init__(self, encoder: Encoder, classes: int, epochs: int) -> None:
         super().__init__()
         model = encoder.backend.model
@@ -45,6 +42,9 @@ class Deit(Task):
         self.mix = v2.RandomChoice(
             [v2.MixUp(alpha=0.8, num_classes=classes), v2.CutMix(num_classes=classes)]
         )
+
+    def to_save_memory(self) -> str:
+        return "Lower students.batch_size in camit.toml"
 
     def logits(self, pixels: Tensor) -> Tensor:
         return self.head(self.encoder(pixels)).float()
@@ -77,7 +77,10 @@ def deit_probabilities(
     boxes: Sequence[Box],
     y: np.ndarray,
     folds: np.ndarray,
-    settings: Students,
+    *,
+    encoder: str,
+    epochs: int,
+    batch_size: int,
     device: str,
     home: Path,
 ) -> np.ndarray:
@@ -85,13 +88,13 @@ def deit_probabilities(
 
     Each fold's checkpoint stays in `home`, so a rerun trains only what is not finished.
     """
-    base = locate(settings.encoder)
+    base = locate(encoder)
     if base.library not in ("timm", "moco"):
         raise InputError(
             f"DeiT cannot start from {base.name}. Set students.encoder to a MoCo or timm model."
         )
-    lr = LR * settings.batch_size / 512
-    recipe = Recipe(epochs=settings.epochs, batch_size=settings.batch_size, lr=lr, device=device)
+    lr = LR * batch_size / 512
+    recipe = Recipe(epochs=epochs, batch_size=batch_size, lr=lr, device=device)
     found = np.zeros((len(y), y.max() + 1), np.float32)
     for fold in np.unique(folds):
         rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
@@ -111,7 +114,7 @@ def deit_probabilities(
         )
         crops = Crops([boxes[i] for i in held.tolist()], task.encoder.size)
         for part in batched(range(len(held)), 64):
-            pixels = np.stack([task.encoder.prepare(crops.get(i)[0]) for i in part])
+            pixels = np.stack([task.encoder.prepare(crops.image(i)) for i in part])
             with torch.no_grad():
                 found[held[part]] = task.logits(torch.from_numpy(pixels)).softmax(1).cpu().numpy()
         found[held[sorted(crops.bad)]] = 0

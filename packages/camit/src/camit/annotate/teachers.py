@@ -1,17 +1,28 @@
 """Steps 1 to 3: one model names each crop, rare names are set aside, and a second confirms."""
 
-import json
-from functools import lru_cache
+from functools import partial
 from typing import ClassVar
 
-from ..catalog import Box, Catalog
-from ..filter.asking import Asking, ask, prepare, retire
-from ..names import Names
-from ..settings import Teacher
+from ..dataset import votes
+from ..dataset.boxes import Box
+from ..dataset.catalog import Catalog
+from ..dataset.columns import NOT_IMPORTED_WITH_LABEL
+from ..filter.asking import Asking
+from ..stages.stage import Stage
+from ..support.listing import Listing
 from ..vlm.forms import Form, Question
+from ..vlm.settings import Asker
 from .batches import send_batches, settle_batches
+from .consensus import TEACHER_STEPS, Step, count_votes, funnel
 
 _SURE = Question("confidence", "sure", "How likely is that name to be right, from 0 to 1?")
+
+
+class Teacher(Asker):
+    model: str = "Qwen/Qwen2.5-VL-7B-Instruct"
+    """A transformers vision-language model, or the name that the server knows it by."""
+    batch: bool = False
+    """Use OpenAI's Batch API: half the price, and up to a day's wait."""
 
 
 class Teaching(Asking):
@@ -25,23 +36,32 @@ class Teaching(Asking):
     def cost(self) -> float:
         return super().cost / (2 if self.asker.batch else 1)
 
+    def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> None:
+        """`redo` concerns only a teacher whose model has changed, so no other is paid again."""
+        settle_batches(catalog, self)
+        changed = redo and self.ran_with(catalog) not in (None, self.made_with)
+        if self.asker.batch:
+            self.prepare(catalog, ray, redo=changed)
+            send_batches(catalog, self)
+        else:
+            super().run(catalog, ray=ray, redo=changed)
+
 
 class First(Teaching):
-    name, section = "first", "first_teacher"
-    candidates = "given IS NULL"
-    undo = (retire(name),)
+    name = "first"
+    section = "first_teacher"
+    candidates = NOT_IMPORTED_WITH_LABEL
 
     def form(self, box: Box) -> Form:
-        text = (
-            f"What make and model is this {self.settings.object}? Say unknown if you cannot tell."
-        )
+        thing = self.settings.object
+        text = f"What make and model is this {thing}? Say unknown if you cannot tell."
         return Form((Question("name", "text", text), _SURE))
 
 
 class Second(Teaching):
-    name, section = "second", "second_teacher"
-    candidates = "given IS NULL AND proposed IS NOT NULL"
-    undo = (retire(name),)
+    name = "second"
+    section = "second_teacher"
+    candidates = NOT_IMPORTED_WITH_LABEL & votes.PROPOSED
 
     def form(self, box: Box) -> Form:
         thing = self.settings.object
@@ -53,66 +73,27 @@ class Second(Teaching):
         return Form((Question("name", "text", text), _SURE, real))
 
 
-def label(
-    catalog: Catalog, *, ray: str | None = None, device: str = "auto", redo: bool = False
-) -> None:
-    """Ask both teachers about the unlabelled crops that they have not answered for.
+class Label(Stage):
+    """Asks both teachers about the unlabelled crops that they have not answered for."""
 
-    `redo` concerns only a teacher whose model has changed, so the other is not paid again.
-    """
-    for stage in (First(catalog.settings, device), Second(catalog.settings, device)):
-        try:
-            settle_batches(catalog, stage)
-            changed = redo and stage.ran_with(catalog) not in (None, stage.made_with)
-            if stage.asker.batch:
-                prepare(catalog, stage, ray, redo=changed)
-                send_batches(catalog, stage)
-            else:
-                ask(catalog, stage, ray, redo=changed)
-        except BaseException:
-            catalog.database.rollback()
-            raise
-        finally:  # so that a run that stops at the budget can be used as far as it got
-            count_votes(catalog, stage.name)
-            catalog.commit(stage.name)
-
-
-def count_votes(catalog: Catalog, role: str) -> None:
-    """Match a teacher's stored answers to the class list as it is now. It asks nothing."""
-    match = lru_cache(100_000)(Names(catalog.settings.class_lines()).match)
-    replies = catalog.pages(
-        "SELECT rowid, box, model, answer FROM replies WHERE rowid > ? AND role = ? "
-        "AND answer IS NOT NULL ORDER BY rowid",
-        role,
-    )
-    catalog.execute("DELETE FROM votes WHERE role = ?", [role])
-    catalog.database.executemany(
-        "REPLACE INTO votes VALUES (?, ?, ?, ?, ?)",
-        (
-            (
-                box,
-                role,
-                model,
-                match(said["name"]) if said.get("real", 1) >= 0.5 else None,
-                said["confidence"],
-            )
-            for _, box, model, answer in replies
-            for said in [json.loads(answer)]
+    name = "label"
+    help = "Have two vision-language models name the unlabelled crops, within the budget."
+    sections = {
+        First.section: Teacher,
+        Second.section: partial(
+            Teacher, model="gpt-4o", server="https://api.openai.com/v1", price_in=2.5, price_out=10
         ),
-    )
-    if role == First.name:
-        _propose(catalog)
+    }
+    paper = {Second.section: {"batch": True}}
+    by_photo = True
 
-
-def _propose(catalog: Catalog) -> None:
-    least = catalog.settings.consensus
-    catalog.execute("UPDATE boxes SET proposed = NULL WHERE proposed IS NOT NULL")
-    catalog.execute(
-        "UPDATE boxes SET proposed = named.label FROM ("
-        " SELECT box, votes.label, count(*) OVER (PARTITION BY votes.label) AS in_class,"
-        "  count(*) OVER (PARTITION BY votes.label, year) AS in_cell"
-        " FROM votes JOIN boxes ON boxes.id = box JOIN photos ON photos.id = photo"
-        " WHERE role = 'first' AND coalesce(boxes.dropped, 'review') = 'review'"
-        ") AS named WHERE boxes.id = box AND in_class >= ? AND in_cell >= ?",
-        (least.min_class, least.min_cell),
-    )
+    def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> Listing[Step]:
+        for kind in (First, Second):
+            try:
+                kind(self.settings, self.device).run(catalog, ray=ray, redo=redo)
+            except BaseException:
+                catalog.rollback()
+                raise
+            finally:  # so that a run that stops at the budget can be used as far as it got
+                count_votes(catalog, kind.name)
+        return funnel(catalog, TEACHER_STEPS)

@@ -22,7 +22,23 @@ CHUNK = 2048
 
 @dataclass(kw_only=True)
 class Classifier(ABC):
-    """Learns from frozen embeddings year by year. New classes may come at any time."""
+    """Learns from frozen embeddings year by year. New classes may come at any time.
+
+    To add one, write `_learn`, `_score` and `n_parameters`.
+
+    Args:
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        seed: Of any random choice.
+
+    Attributes:
+        classes_: The labels seen so far, in the order of the scores.
+
+    Example:
+        >>> from camit.classifiers import CLASSIFIERS
+        >>> model = CLASSIFIERS["ncm-ti"]()
+        >>> model.partial_fit([[1.0, 0.0]], ["911"]).partial_fit([[0.0, 1.0]], ["Macan"]).classes_
+        ['911', 'Macan']
+    """
 
     device: str = "auto"
     seed: int = 0
@@ -45,7 +61,15 @@ class Classifier(ABC):
         """How many learned numbers it must keep in order to go on learning."""
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn one year's embeddings (N, D) and labels (N,)."""
+        """Learn one year.
+
+        Args:
+            X: Raw embeddings, (N, D).
+            y: Their labels, (N,).
+
+        Returns:
+            This classifier.
+        """
         x, labels = self._tensor(X), np.asarray(y)
         if labels.shape != (len(x),):
             raise InputError(f"There are {len(x)} embeddings but labels of shape {labels.shape}.")
@@ -58,13 +82,27 @@ class Classifier(ABC):
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Scores (N, C) in the order of `classes_`."""
+        """Score each class; the highest wins.
+
+        Args:
+            X: Raw embeddings, (N, D).
+
+        Returns:
+            Scores (N, C), in the order of `classes_`.
+        """
         if not self.classes_:
             raise InputError("The classifier has learned nothing yet. Call partial_fit first.")
         return torch.cat([self._score(x) for x in self._tensor(X).split(CHUNK)]).cpu().numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class of each embedding."""
+        """Name each embedding's class.
+
+        Args:
+            X: Raw embeddings, (N, D).
+
+        Returns:
+            Labels, (N,).
+        """
         return np.array(self.classes_)[self.decision_function(X).argmax(1)]
 
     def _tensor(self, X: ArrayLike) -> Tensor:

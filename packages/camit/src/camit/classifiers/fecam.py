@@ -80,7 +80,17 @@ def _squared(rows: Tensor) -> Tensor:
 
 @dataclass(kw_only=True)
 class FeCAM(Classifier):
-    """The class at the least Mahalanobis distance under its own shrunk correlations."""
+    """The class at the least Mahalanobis distance under its own shrunk correlations.
+
+    Args:
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        seed: Unused, since nothing is random.
+
+    Example:
+        >>> model = FeCAM().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
+        >>> model.predict([[0.9, 0.2]]).tolist()
+        ['911']
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,9 +17,14 @@ from .base import Classifier, add_by_class
 class NCMTI(Classifier):
     """The class whose mean over all years has the highest cosine.
 
-    >>> model = NCMTI().partial_fit([[1.0, 0.0]], ["911"]).partial_fit([[0.0, 1.0]], ["Macan"])
-    >>> model.predict([[0.9, 0.2]]).tolist()
-    ['911']
+    Args:
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        seed: Unused, since nothing is random.
+
+    Example:
+        >>> model = NCMTI().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
+        >>> model.predict([[0.9, 0.2]]).tolist()
+        ['911']
     """
 
     def __post_init__(self) -> None:
@@ -41,7 +46,17 @@ class NCMTI(Classifier):
 
 @dataclass(kw_only=True)
 class NCM(NCMTI):
-    """Forgets each year when the next comes, so it cannot name a class that the year lacks."""
+    """Forgets each year when the next comes, so it cannot name a class that the year lacks.
+
+    Args:
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        seed: Unused, since nothing is random.
+
+    Example:
+        >>> model = NCM().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
+        >>> model.predict([[0.9, 0.2]]).tolist()
+        ['911']
+    """
 
     def _learn(self, x: Tensor, y: Tensor) -> None:
         self.sums_ = add_by_class(None, x, y, len(self.classes_))

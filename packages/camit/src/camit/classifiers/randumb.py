@@ -15,7 +15,19 @@ from .gram import Gram
 
 @dataclass(kw_only=True)
 class RanDumb(Classifier):
-    """With `gamma` at None, it is 1/(D × the variance of the first year's entries)."""
+    """The nearest class mean under one covariance, in a wide random embedding.
+
+    Args:
+        width: The number of Fourier features. Memory grows with its square.
+        gamma: Of the RBF kernel. By default 1/(D × the variance of the first year's entries).
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        seed: Of the features.
+
+    Example:
+        >>> model = RanDumb(width=500).partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
+        >>> model.predict([[0.9, 0.2]]).tolist()
+        ['911']
+    """
 
     width: int = 10_000
     gamma: float | None = None

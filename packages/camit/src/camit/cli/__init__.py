@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 
 from .._shared import cli
+from ..pipeline.plan import STAGES
 from . import classifiers, dataset, generate, pipeline, training
 
 app = cli.new_app(
@@ -21,8 +22,8 @@ def _add(*commands: Callable[..., None]) -> None:
 
 _add(classifiers.demo, dataset.init, dataset.import_, dataset.collect, dataset.download)
 _add(dataset.audit_dates, dataset.audit_captions, pipeline.build, pipeline.status)
-for _name in pipeline.STAGE_HELP:
-    app.command(_name)(pipeline.stage_command(_name))
+for _name, _stage in STAGES.items():
+    app.command(_name)(pipeline.stage_command(_stage))
 _add(pipeline.review, pipeline.verdicts, dataset.split, dataset.export, training.train)
 _add(
     classifiers.evaluate,

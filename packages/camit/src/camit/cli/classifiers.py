@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from .. import splitting
 from .._shared import cli
 from .._shared.cli import (
     DemoFolderOption,
@@ -20,10 +19,11 @@ from .._shared.cli import (
 )
 from .._shared.console import say
 from .._shared.state import locked
-from ..catalog import own_files
 from ..collect.importing import import_photos
-from ..features import DEFAULT_ENCODER
-from ..settings import Detect
+from ..dataset.catalog import own_files
+from ..dataset.features import DEFAULT_ENCODER
+from ..filter.detect import DetectSettings
+from ..pipeline import building
 
 Source = Annotated[Path, typer.Argument(help="A data set's folder, or a features .npz.")]
 ModelFile = Annotated[Path, typer.Argument(help="A file that camit fit wrote.")]
@@ -59,7 +59,7 @@ def evaluate(
     Example: camit evaluate ds --classifier ncm --classifier ncm-ti --report ageing.html
     """
     cli.check_outputs(json, report, inputs=[source, *own_files(source)])
-    from .. import evaluation
+    from ..ageing import evaluation
 
     comparison = evaluation.evaluate(
         source,
@@ -86,7 +86,7 @@ def drift(
     Example: camit drift ds --report drift.html
     """
     cli.check_outputs(json, report, inputs=[source, *own_files(source)])
-    from ..drift import measure_drift
+    from ..ageing.drift import measure_drift
 
     found = measure_drift(source, encoder=encoder, resolution=resolution, device=device)
     cli.publish(found, form, json, report)
@@ -112,8 +112,8 @@ def fit(
     Example: camit fit ds --out model.npz
     """
     cli.check_outputs(out, json, report, inputs=[source, *own_files(source)])
-    from ..deploy import learn
-    from ..model import Model
+    from ..ageing.deploy import learn
+    from ..ageing.model import Model
 
     with locked(out):
         model = Model(
@@ -135,8 +135,8 @@ def update(
     Example: camit update model.npz ds-2020
     """
     cli.check_outputs(model, json, report, inputs=[source, *own_files(source)])
-    from ..deploy import learn
-    from ..model import Model
+    from ..ageing.deploy import learn
+    from ..ageing.model import Model
 
     with locked(model):
         loaded = Model.load(model, encoder=encoder, device=device)
@@ -163,11 +163,11 @@ def predict(
     Example: camit predict model.npz photos --out labels.csv
     """
     cli.check_outputs(out, json, report, inputs=[model, photos])
-    from ..deploy import label_photos
-    from ..model import Model
+    from ..ageing.deploy import label_photos
+    from ..ageing.model import Model
 
     loaded = Model.load(model, encoder=encoder, device=device)
-    finding = Detect(model=detector) if detector else Detect() if detect else None
+    finding = DetectSettings(model=detector) if detector else DetectSettings() if detect else None
     cli.publish(label_photos(loaded, photos, out, finding), Format.text, json, report)
 
 
@@ -182,12 +182,12 @@ def demo(
 
     Example: camit demo --out my-demo
     """
-    from .. import evaluation
-    from ..synthetic import write_cars
+    from ..ageing import evaluation
+    from ..collect.synthetic import write_cars
 
     say("These cars are drawn, so the figures say nothing of real photos.")
     import_photos(out, write_cars(out))
-    splitting.split(out, test_per_cell=6)
+    building.split(out, test_per_cell=6)
     comparison = evaluation.evaluate(out, encoders=[encoder], resolution=112, device=device)
     comparison.title += " (synthetic cars)"
     cli.publish(comparison, Format.text, out / "results.json", out / "report.html")

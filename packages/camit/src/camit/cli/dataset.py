@@ -5,18 +5,20 @@ from typing import Annotated
 
 import typer
 
-from .. import splitting
 from .._shared import cli
 from .._shared.cli import Format, JsonOption, ReportOption, SeedOption
 from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.state import atomic_write
 from .._shared.tables import read_names
-from ..catalog import open_catalog, own_files
 from ..collect.importing import import_photos
-from ..listing import Listing, by_class_and_year
-from ..settings import FILE as SETTINGS
-from ..settings import Settings, settings_text
+from ..dataset import splitting
+from ..dataset.catalog import own_files
+from ..dataset.settings import FILE as SETTINGS
+from ..pipeline import building
+from ..pipeline.opening import open_catalog
+from ..pipeline.settings import Settings, settings_text
+from ..support.listing import Listing, by_class_and_year
 from .options import AllowPrivate, Dataset, KeepFaces
 
 Classes = Annotated[
@@ -164,7 +166,7 @@ def split(
     Example: camit split ds --test-per-cell 16
     """
     cli.check_outputs(json, report, inputs=own_files(dataset))
-    cells = splitting.split(dataset, test_per_cell=test_per_cell, seed=seed)
+    cells = building.split(dataset, test_per_cell=test_per_cell, seed=seed)
     # Thin for want of boxes or of groups, not because the last group did not quite fit.
     thin = {
         cell
@@ -173,15 +175,14 @@ def split(
     }
     note = (
         f"{sum(cell.train for cell in cells):,} for training and "
-        f"{sum(cell.test for cell in cells):,} for testing. "
-        + (
-            f"* marks {len(thin)} thin cell(s); {sum(not cell.test for cell in cells)} have no "
-            "test box."
-        )
-        * bool(thin)
+        f"{sum(cell.test for cell in cells):,} for testing."
     )
+    if thin:
+        untested = sum(not cell.test for cell in cells)
+        note += f" * marks {len(thin)} thin cell(s); {untested} have no test box."
     texts = {
-        (cell.label, cell.year): f"{'*' * (cell in thin)}{cell.train}/{cell.test}" for cell in cells
+        (cell.label, cell.year): f"{'*' if cell in thin else ''}{cell.train}/{cell.test}"
+        for cell in cells
     }
     config = {"dataset": dataset, "test_per_cell": test_per_cell, "seed": seed}
     results = [{**cell._asdict(), "thin": cell in thin} for cell in cells]

@@ -17,8 +17,8 @@ from .._shared.cli import (
     SeedOption,
 )
 from .._shared.console import say
-from ..extras import check
-from ..features import DEFAULT_ENCODER
+from ..dataset.features import DEFAULT_ENCODER
+from ..support.extras import check
 from ..training.recipe import Recipe
 from .options import Dataset, KeepFaces, Precision, Years
 from .training import publish_once

@@ -6,30 +6,19 @@ from typing import Annotated
 
 import typer
 
-from .. import building
 from .._shared import cli
 from .._shared.cli import DeviceOption, Format, FormatOption, JsonOption, ReportOption
-from ..catalog import open_catalog, own_files
-from ..extras import check
-from ..filter import status as funnel
+from ..dataset.catalog import own_files
+from ..pipeline import building
+from ..pipeline.opening import open_catalog
+from ..stages.stage import Stage
+from ..support.extras import check
 from .options import Dataset
 
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on Ray: HOST:PORT, auto, or local.")
 ]
 Redo = Annotated[bool, typer.Option("--redo", help="Run it afresh, as after a change of model.")]
-STAGE_HELP = {
-    "dedupe": "Drop photos that are copies of earlier ones.",
-    "detect": "Find the vehicles, and drop those that are unsure or small.",
-    "content": "Drop interiors, close-ups and toys, as a vision-language model sees them.",
-    "faces": "Find the faces that are blurred in whatever is shown, sent or exported.",
-    "occlusion": "Drop boxes that another vehicle hides.",
-    "label": "Have two vision-language models name the unlabelled crops, within the budget.",
-    "students": (
-        "Train students on the teachers' labels; on imported ones, list the likely mistakes."
-    ),
-    "consensus": "Label the crops on which both teachers and both students agree.",
-}
 
 
 def build(
@@ -47,7 +36,7 @@ def build(
     cli.publish(building.build(dataset, ray=ray, device=device), Format.text, json, report)
 
 
-def stage_command(name: str) -> Callable[..., None]:
+def stage_command(stage: type[Stage]) -> Callable[..., None]:
     """The command that runs one stage."""
 
     def run(
@@ -59,8 +48,8 @@ def stage_command(name: str) -> Callable[..., None]:
         redo: bool = False,
     ) -> None:
         cli.check_outputs(json, report, inputs=own_files(dataset))
-        done = building.run_one(dataset, name, ray=ray, device=device, redo=redo)
-        cli.publish(done or funnel.status(dataset), Format.text, json, report)
+        done = building.run_one(dataset, stage.name, ray=ray, device=device, redo=redo)
+        cli.publish(done or building.status(dataset), Format.text, json, report)
 
     def by_photo(
         dataset: Dataset,
@@ -80,8 +69,8 @@ def stage_command(name: str) -> Callable[..., None]:
     ) -> None:
         run(dataset, json, report, device)
 
-    command: Callable[..., None] = at_once if name in ("students", "consensus") else by_photo
-    command.__doc__ = f"{STAGE_HELP[name]}\n\nExample: camit {name} ds"
+    command: Callable[..., None] = by_photo if stage.by_photo else at_once
+    command.__doc__ = f"{stage.help}\n\nExample: camit {stage.name} ds"
     return command
 
 
@@ -96,7 +85,7 @@ def status(
     Example: camit status ds --report funnel.html
     """
     cli.check_outputs(json, report, inputs=own_files(dataset))
-    cli.publish(funnel.status(dataset), form, json, report)
+    cli.publish(building.status(dataset), form, json, report)
 
 
 def review(

@@ -16,7 +16,7 @@ from .._shared.cli import (
     SeedOption,
 )
 from ..encoders.presets import METHODS, PRESETS
-from ..listing import Listing
+from ..support.listing import Listing
 from .options import Dataset, Precision, Years
 
 

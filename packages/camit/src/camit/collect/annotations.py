@@ -16,7 +16,7 @@ import ijson
 
 from .._shared.errors import InputError
 from .._shared.tables import clean_name, parse_year
-from .records import Record
+from ..dataset.records import Record
 
 # The authors' loaders pass over these, so their boxes get no label.
 _NO_LABEL = ("unknown", "citroen_ds")

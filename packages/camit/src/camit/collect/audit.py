@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._shared.console import progress
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from .._shared.results import ResultTable, p_value, percent
 from .._shared.stats import wilcoxon
 from .._shared.tables import Row, Table, is_missing, open_table, parse_year
-from ..extras import need
-from ..listing import Listing, by_class_and_year
-from ..names import Names
-from .fetching import MAX_BYTES, Failure, Fetcher
+from ..support.extras import need
+from ..support.listing import Listing, by_class_and_year
+from ..support.names import Names
+from .fetching import MAX_BYTES, PRIVATE, Failure, Fetcher
 
 if TYPE_CHECKING:
     from .._shared.report import Report
@@ -69,6 +69,8 @@ def audit_dates(pages: Path, *, allow_private: bool = False) -> Listing:
     read = [entry for entry in found if "problem" not in entry]
     if not read:
         first = f" The first is {found[0]['page']}: {found[0]['problem']}." if found else ""
+        if first.endswith(f"{PRIVATE}."):
+            first += f" Give {argument('allow_private')} to fetch it."
         raise InputError(f"No page of {pages} can be read.{first}")
     gaps = np.array([e["claimed"] - e["published"] for e in read if e["published"]], int)
     return _dates_listing(pages, found, len(read), gaps)

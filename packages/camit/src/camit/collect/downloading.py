@@ -3,79 +3,107 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .._shared.console import progress
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from .._shared.results import ResultTable
 from .._shared.vision.images import UnreadableImage, decode
-from ..catalog import Catalog, open_catalog
-from ..judging import judge
-from ..listing import Listing, by_class_and_year
+from ..dataset import downloads
+from ..dataset.catalog import Catalog
+from ..dataset.downloads import Attempt, Coverage, Download
+from ..dataset.rules import judge
+from ..pipeline.opening import open_catalog
+from ..support.listing import Listing, by_class_and_year
 from .fetching import PRIVATE, Failure, Fetcher
 
 # MD5 of the picture that Flickr serves for a removed photo.
 PLACEHOLDERS = {"880a7a58e05d3e83797f27573bb6d35c"}
 _LEAST_SIDE = 8  # anything smaller is a tracking pixel or a spacer
 _COMMIT_SECONDS = 1.0
+_LISTED_FAILURES = 10_000
 
 
-def download(dataset: str | Path, *, allow_private: bool = False, connections: int = 32) -> Listing:
-    """Fetch what is missing or worth retrying, and report the coverage by class and year."""
+def download(
+    dataset: str | Path, *, allow_private: bool = False, connections: int = 32
+) -> Listing[Coverage]:
+    """Fetch the photos that are known by URL. A rerun fetches only what is missing.
+
+    Args:
+        dataset: The data set's folder.
+        allow_private: Also fetch from this machine and its local network.
+        connections: The most at once to one host.
+
+    Returns:
+        How many photos of each class and year are downloaded. ``more["failed"]`` has the address,
+        the state and the reason of those that are not.
+
+    Example:
+        >>> import camit
+        >>> from pathlib import Path
+        >>> _ = Path("urls.csv").write_text("url,label,year\\nftp://example.org/a.jpg,van,2015")
+        >>> _ = camit.import_photos("ds", "urls.csv")
+        >>> done = camit.download("ds")
+        >>> done.results
+        [{'label': 'van', 'year': 2015, 'downloaded': 0, 'wanted': 1}]
+        >>> done.more["failed"][0]["reason"]
+        'not an http or https address'
+    """
     fetcher = Fetcher(connections=connections, allow_private=allow_private)
-    with open_catalog(Path(dataset), write=True) as catalog:
-        total = catalog.one(
-            "SELECT count(*) FROM photos WHERE fetch IN ('wanted', 'retry', 'done')"
-        )
-        if not catalog.one("SELECT 1 FROM photos WHERE fetch IS NOT NULL"):
+    with open_catalog(dataset, write=True) as catalog:
+        if not downloads.has_urls(catalog):
             raise InputError(f"{dataset} has no photo to download. Import URLs, or collect some.")
         catalog.begin_stage("download", {})
         catalog.commit("download")
-        finished: list[tuple[str, str | None, int]] = []
-        saved = time.monotonic()
-
-        def save() -> None:
-            nonlocal saved
-            catalog.database.executemany(
-                "UPDATE photos SET fetch = ?, fetch_problem = ? WHERE id = ?", finished
-            )
-            judge(catalog.database, catalog.settings, [row[2] for row in finished])
-            catalog.commit("download")
-            finished.clear()
-            saved = time.monotonic()
-
-        def missing() -> Iterator[tuple[int, str, Path]]:
-            for key, url, path, state in catalog.pages(
-                "SELECT id, url, path, fetch FROM photos WHERE id > ? "
-                "AND fetch IN ('wanted', 'retry', 'done') ORDER BY id"
-            ):
-                if state == "done" and (catalog.folder / path).exists():
-                    advance(1)
-                elif not (catalog.folder / path).resolve().is_relative_to(photos):
-                    raise InputError(f"The catalogue puts a download outside its folder: {path}.")
-                else:
-                    yield key, url, catalog.folder / path
-
-        async def fetch(photo: tuple[int, str, Path]) -> None:
-            key, url, path = photo
+        with progress("Downloading", downloads.count_downloads(catalog)) as advance:
+            run = _Run(catalog, fetcher, advance)
             try:
-                if not _is_whole(path):  # a killed run may have stored it and not recorded it
-                    await asyncio.to_thread(_store, await fetcher.get(url), path)
-                finished.append(("done", None, key))
-            except Failure as failure:
-                finished.append((failure.state, str(failure), key))
-            advance(1)
-            if time.monotonic() - saved > _COMMIT_SECONDS:
-                save()
-
-        photos = (catalog.folder / "photos").resolve()
-        with progress("Downloading", total) as advance:
-            try:
-                fetcher.each(missing(), fetch)
+                fetcher.each(run.missing(), run.fetch)
             finally:
-                save()
+                run.save()
         return _coverage(catalog, {"dataset": dataset, "connections": connections})
+
+
+class _Run:
+    """Fetches photos, and commits how that went about once a second."""
+
+    def __init__(self, catalog: Catalog, fetcher: Fetcher, advance: Callable[[int], None]) -> None:
+        self.catalog = catalog
+        self.fetcher = fetcher
+        self.advance = advance
+        self.unsaved: list[Attempt] = []
+        self.saved_at = time.monotonic()
+
+    def missing(self) -> Iterator[Download]:
+        home = (self.catalog.folder / "photos").resolve()
+        for photo in downloads.downloads(self.catalog):
+            path = self.catalog.folder / photo.path
+            if photo.state == "done" and path.exists():
+                self.advance(1)
+            elif path.resolve().is_relative_to(home):
+                yield photo
+            else:
+                raise InputError(f"The catalogue puts a download outside its folder: {photo.path}.")
+
+    async def fetch(self, photo: Download) -> None:
+        path = self.catalog.folder / photo.path
+        try:
+            if not _is_whole(path):  # a killed run may have stored it and not recorded it
+                await asyncio.to_thread(_store, await self.fetcher.get(photo.url), path)
+            self.unsaved.append(Attempt(photo.photo, "done"))
+        except Failure as failure:
+            self.unsaved.append(Attempt(photo.photo, failure.state, str(failure)))
+        self.advance(1)
+        if time.monotonic() - self.saved_at > _COMMIT_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        downloads.store_attempts(self.catalog, self.unsaved)
+        judge(self.catalog, [attempt.photo for attempt in self.unsaved])
+        self.catalog.commit("download")
+        self.unsaved.clear()
+        self.saved_at = time.monotonic()
 
 
 def _check(data: bytes) -> None:
@@ -112,31 +140,23 @@ def _store(data: bytes, path: Path) -> None:
         raise
 
 
-def _coverage(catalog: Catalog, config: dict[str, object]) -> Listing:
-    cells = catalog.execute(
-        "SELECT label, year, count(DISTINCT iif(fetch = 'done', photo, NULL)), "
-        "count(DISTINCT photo) "
-        "FROM boxes JOIN photos ON photos.id = photo WHERE fetch IS NOT NULL GROUP BY 1, 2"
-    ).fetchall()
-    outcomes = catalog.execute(
-        "SELECT fetch, coalesce(fetch_problem, ''), count(*), iif(fetch = 'done', '', min(url)) "
-        "FROM photos WHERE fetch IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 3 DESC"
-    ).fetchall()
-    if [row[1] for row in outcomes] == [PRIVATE]:
-        raise InputError(f"Every photo is at {PRIVATE}.")
-    failed = catalog.execute(
-        "SELECT url, fetch, fetch_problem FROM photos WHERE fetch <> 'done' LIMIT 10000"
-    )
+def _coverage(catalog: Catalog, config: dict[str, object]) -> Listing[Coverage]:
+    outcomes = downloads.outcomes(catalog)
+    reasons = {outcome.reason for outcome in outcomes}
+    if reasons == {PRIVATE}:
+        raise InputError(
+            f"Every photo is at {PRIVATE}. Give {argument('allow_private')} to fetch them."
+        )
+    note = ""
+    if any(outcome.state == "retry" for outcome in outcomes):
+        note = "Run the command again for those to retry."
+    if PRIVATE in reasons:
+        note += " Private addresses need --allow-private."
+    cells = downloads.coverage(catalog)
+    shares = {(c["label"], c["year"]): f"{c['downloaded']}/{c['wanted']}" for c in cells}
+    rows = [[o.state, o.reason, o.example[:80], f"{o.photos:,}"] for o in outcomes]
     tables = [
-        by_class_and_year("Downloaded/wanted", {(c, y): f"{n}/{of}" for c, y, n, of in cells}),
-        ResultTable(
-            "Outcomes",
-            ["State", "Reason", "For example", "Photos"],
-            [[state, reason, url[:80], f"{n:,}"] for state, reason, n, url in outcomes],
-            "Run the command again for those to retry." * any(r[0] == "retry" for r in outcomes),
-            labels=3,
-        ),
+        by_class_and_year("Downloaded/wanted", shares),
+        ResultTable("Outcomes", ["State", "Reason", "For example", "Photos"], rows, note, labels=3),
     ]
-    results = [dict(zip(("label", "year", "downloaded", "wanted"), c, strict=True)) for c in cells]
-    more = {"failed": [dict(zip(("url", "state", "reason"), row, strict=True)) for row in failed]}
-    return Listing(tables, config, results, more)
+    return Listing(tables, config, cells, {"failed": downloads.failed(catalog, _LISTED_FAILURES)})

@@ -3,18 +3,16 @@
 import asyncio
 import errno
 import ipaddress
-import random
 import socket
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import aiohttp
 from yarl import URL
+
+from ..support import web
 
 T = TypeVar("T")
 
@@ -23,18 +21,19 @@ ATTEMPTS = 3
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 # Failures in a row after which a host is left alone until the next run.
 GIVE_UP = 100
-PRIVATE = "a private address; give --allow-private to fetch it"
-_AGENT = "camit"
+PRIVATE = "a private address"
 _OPT_OUTS = {"noai", "noimageai", "noindex", "noimageindex", "none"}
+_UNPACKED = {"Accept-Encoding": "identity"}  # so that the limit on size holds
+_TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=20)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class Failure(Exception):
-    """`state` is ``retry``, ``gone`` or ``refused``. With no `wait`, this run does not retry."""
+    """`state` is ``retry``, ``gone`` or ``refused``. This run does not try again."""
 
-    def __init__(self, state: str, reason: str, wait: float | None = None) -> None:
+    def __init__(self, state: str, reason: str) -> None:
         super().__init__(reason)
-        self.state, self.wait = state, wait
+        self.state = state
 
 
 def is_public(address: str) -> bool:
@@ -68,19 +67,10 @@ def opts_out(headers: Iterable[str]) -> bool:
         for rule in header.lower().split(","):
             name, colon, rest = (part.strip() for part in rule.partition(":"))
             if colon and not name.startswith(("max-", "unavailable")) and " " not in name:
-                ours, name = name in (_AGENT, "*"), rest
+                ours, name = name in (web.AGENT, "*"), rest
             if ours and name in _OPT_OUTS:
                 return True
     return False
-
-
-def retry_after(header: str | None) -> float:
-    """The seconds that a Retry-After header asks for, as a number or a date; else 0."""
-    with suppress(ValueError, TypeError):
-        if header and header.strip().isdecimal():
-            return float(header)
-        return max(0.0, parsedate_to_datetime(header or "").timestamp() - time.time())
-    return 0.0
 
 
 @dataclass
@@ -111,25 +101,10 @@ class Fetcher:
             connector = aiohttp.TCPConnector(
                 limit=0, socket_factory=None if self.allow_private else _public_socket
             )
-            async with aiohttp.ClientSession(
-                connector=connector,
-                timeout=aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=20),
-                headers={
-                    "User-Agent": f"{_AGENT} (data set builder)",
-                    "Accept-Encoding": "identity",
-                },
-                cookie_jar=aiohttp.DummyCookieJar(),
-            ) as self._session:
+            async with web.session(_TIMEOUT, connector) as self._session:
                 await asyncio.gather(*(worker() for _ in range(4 * self.connections)))
 
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:  # a notebook runs a loop of its own on this thread
-            with ThreadPoolExecutor(1) as pool:
-                return pool.submit(asyncio.run, main()).result()
-        return asyncio.run(main())
+        web.run(main())
 
     async def get(self, address: str) -> bytes:
         """The body at an http(s) address, or a `Failure`."""
@@ -151,31 +126,27 @@ class Fetcher:
                 del self._hosts[name]
 
     async def _insist(self, url: URL, host: _Host) -> bytes:
-        attempt = 0
-        while True:
-            pause = host.quiet_until - time.monotonic()
-            if host.failures >= GIVE_UP or pause > LONGEST_WAIT:
-                raise Failure("retry", "its server is down or asks for a long pause")
-            if pause > 0:
-                await asyncio.sleep(pause)
-                continue
+        async def attempt() -> bytes:
+            await _wait_for(host)
             try:
-                body = await self._once(url)
-            except Failure as failure:
-                if failure.wait is None:
-                    raise
+                return await self._once(url)
+            except web.Passing as failure:  # a pause that is asked for holds for the whole host
                 host.quiet_until = max(host.quiet_until, time.monotonic() + failure.wait)
-                if (attempt := attempt + 1) == ATTEMPTS:
-                    host.failures += 1
-                    raise
-                await asyncio.sleep(FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.75, 1.25))
-            else:
-                host.failures = 0
-                return body
+                raise
+
+        try:
+            body = await web.with_retries(
+                attempt, attempts=ATTEMPTS, first_wait=FIRST_WAIT, longest_wait=LONGEST_WAIT
+            )
+        except web.Passing as failure:
+            host.failures += 1
+            raise Failure("retry", str(failure)) from None
+        host.failures = 0
+        return body
 
     async def _once(self, url: URL) -> bytes:
         try:
-            async with self._session.get(url, max_redirects=6) as reply:
+            async with self._session.get(url, headers=_UNPACKED, max_redirects=6) as reply:
                 _check(reply)
                 body = bytearray()
                 async for chunk in reply.content.iter_any():
@@ -189,14 +160,26 @@ class Fetcher:
             if PRIVATE in f"{error} {error.__cause__}":
                 raise Failure("retry", PRIVATE) from None
             cut = isinstance(error, aiohttp.ClientPayloadError)
-            raise Failure("retry", "cut short" if cut else "no answer from its server", 0) from None
+            raise web.Passing("cut short" if cut else "no answer from its server") from None
+
+
+async def _wait_for(host: _Host) -> None:
+    while True:
+        pause = host.quiet_until - time.monotonic()
+        if host.failures >= GIVE_UP or pause > LONGEST_WAIT:
+            raise Failure("retry", "its server is down or asks for a long pause")
+        if pause <= 0:
+            return
+        await asyncio.sleep(pause)
 
 
 def _check(reply: aiohttp.ClientResponse) -> None:
     reason = f"HTTP {reply.status}"
-    if reply.status in (408, 425, 429) or reply.status >= 500:
-        asked = retry_after(reply.headers.get("Retry-After"))
-        raise Failure("retry", reason, asked or FIRST_WAIT * (reply.status == 429))
+    if web.is_passing(reply.status):
+        wait = web.retry_after(reply.headers.get("Retry-After"))
+        if reply.status == 429 and not wait:
+            wait = FIRST_WAIT
+        raise web.Passing(reason, wait)
     if reply.status != 200:
         raise Failure("gone" if reply.status in (404, 410) else "refused", reason)
     if reply.url.name == "photo_unavailable.png":

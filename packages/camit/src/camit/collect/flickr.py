@@ -1,34 +1,35 @@
 """``camit collect``: searches Flickr by query and year. The key is ``$FLICKR_API_KEY``."""
 
+import asyncio
 import json
 import os
 import time
-import urllib.error
-import urllib.parse
-import urllib.request
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from http.client import HTTPException
 from itertools import count, islice, product
 from pathlib import Path
 from typing import Any
 
-import tenacity
+import aiohttp
+from yarl import URL
 
 from .._shared.console import duration, progress, say
 from .._shared.errors import InputError, choose
 from .._shared.tables import parse_year
-from ..catalog import open_catalog
-from ..listing import Listing, by_class_and_year
-from ..settings import FILE, Collect
-from .fetching import retry_after
-from .records import Record, add
+from ..dataset.records import Record, add
+from ..dataset.settings import FILE, Collect
+from ..pipeline.opening import open_catalog
+from ..support import web
+from ..support.listing import Listing, by_class_and_year
 
 ENDPOINT = "https://api.flickr.com/services/rest/"
 CAP = 4000  # a search gives this many results; later pages repeat
 PER_PAGE = 500
+ATTEMPTS = 5
 FIRST_WAIT = 2.0
+_LONGEST_WAIT = 3600  # the quota is by the hour
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=30)
 LICENCES = (
     "All rights reserved", "CC BY-NC-SA 2.0", "CC BY-NC 2.0", "CC BY-NC-ND 2.0", "CC BY 2.0",
     "CC BY-SA 2.0", "CC BY-ND 2.0", "No known restrictions", "US government work", "CC0",
@@ -37,19 +38,6 @@ LICENCES = (
 )  # fmt: skip
 _PASSING_CODES = {0, 10, 105, 106, 201}
 _SECOND = timedelta(seconds=1)
-
-
-class _Passing(Exception):
-    """A failure that is worth another try, after at least `wait` seconds."""
-
-    def __init__(self, reason: str, wait: float = 0) -> None:
-        super().__init__(reason)
-        self.wait = min(wait, 3600)
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    asked = getattr(state.outcome and state.outcome.exception(), "wait", 0)
-    return float(max(asked, FIRST_WAIT * 2 ** (state.attempt_number - 1)))
 
 
 class Flickr:
@@ -107,7 +95,7 @@ class Flickr:
         else:
             first, last = (str(int(moment.timestamp())) for moment in (start, end))
             dates = {"min_upload_date": first, "max_upload_date": last}
-        fields = {
+        fields: dict[str, Any] = {
             "method": "flickr.photos.search",
             "api_key": self._key,
             "text": query,
@@ -122,42 +110,40 @@ class Flickr:
             **({"license": ",".join(self.licences)} if self.licences else {}),
         }
         try:
-            return self._call(f"{ENDPOINT}?{urllib.parse.urlencode(fields)}")
-        except _Passing as error:
+            return web.run(self._call(URL(ENDPOINT).with_query(fields)))
+        except web.Passing as error:
             raise InputError(
                 f"Flickr does not answer ({error}). Run the command again later; it resumes."
             ) from None
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(_Passing),
-        stop=tenacity.stop_after_attempt(5),
-        wait=_wait,
-        reraise=True,
-    )
-    def _call(self, url: str) -> Any:
+    async def _call(self, url: URL) -> Any:
         """No message quotes `url`, which holds the key."""
-        time.sleep(max(0.0, self._next_call - time.monotonic()))
-        self._next_call = time.monotonic() + 3600 / self.settings.calls_per_hour
+
+        async def attempt() -> Any:
+            await asyncio.sleep(max(0.0, self._next_call - time.monotonic()))
+            self._next_call = time.monotonic() + 3600 / self.settings.calls_per_hour
+            return self._read(await web.send(client, "GET", url))
+
+        async with web.session(_TIMEOUT) as client:
+            return await web.with_retries(
+                attempt, attempts=ATTEMPTS, first_wait=FIRST_WAIT, longest_wait=_LONGEST_WAIT
+            )
+
+    def _read(self, response: web.Response) -> Any:
+        if web.is_passing(response.status):
+            raise web.Passing(f"HTTP {response.status}", response.wait)
+        if response.status != 200:
+            raise InputError(f"Flickr answers HTTP {response.status}. Check FLICKR_API_KEY.")
         try:
-            with urllib.request.urlopen(url, timeout=30) as reply:
-                body = json.loads(reply.read())
+            body = json.loads(response.body)
             if body["stat"] == "ok" and all("id" in photo for photo in body["photos"]["photo"]):
                 return body["photos"]
-            code, message = int(body["code"]), str(body.get("message")).replace(self._key, "***")
-        except urllib.error.HTTPError as error:
-            if error.code != 429 and error.code < 500:
-                raise InputError(
-                    f"Flickr answers HTTP {error.code}. Check FLICKR_API_KEY."
-                ) from None
-            raise _Passing(
-                f"HTTP {error.code}", retry_after(error.headers["Retry-After"])
-            ) from None
-        except (OSError, HTTPException):
-            raise _Passing("no connection") from None
+            code = int(body["code"])
         except (ValueError, KeyError, TypeError):
-            raise _Passing("an unreadable reply") from None
+            raise web.Passing("an unreadable reply") from None
+        message = str(body.get("message")).replace(self._key, "***")
         if code in _PASSING_CODES:
-            raise _Passing(message)
+            raise web.Passing(message)
         fix = "Renew FLICKR_API_KEY." if code == 100 else "Check [collect] in camit.toml."
         raise InputError(f"Flickr refuses the search: {message} (code {code}). {fix}")
 

@@ -12,14 +12,16 @@ from functools import cache
 from pathlib import Path
 
 from .._shared.console import progress, say
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from .._shared.state import check_version
 from .._shared.tables import clean_name, loose, parse_year
 from .._shared.vision.images import UnreadableImage, date_taken, find_images
-from ..catalog import FILE, open_catalog
+from ..dataset.boxes import cells
+from ..dataset.catalog import FILE
+from ..dataset.records import Record, add, has_photos
+from ..pipeline.opening import open_catalog
 from .annotations import read_annotations
 from .manifests import read_manifest
-from .records import Record, add
 
 # An export's folder lists the files that hold its records.
 EXPORT_FILE, EXPORT_VERSION = ".camit-export.json", 1
@@ -58,8 +60,20 @@ def import_photos(
     Importing twice adds nothing twice, and an import that fails changes nothing.
 
     Args:
+        dataset: The data set's folder. It is made if need be.
+        source: The folder or file to read. The photos stay where they are.
         photos: Where the source's paths start, if not at its own folder.
         columns: For a manifest, the column of each field that is not found by its name.
+
+    Returns:
+        How many boxes were added, changed, there already and skipped.
+
+    Example:
+        >>> import camit
+        >>> from camit.collect.synthetic import write_cars
+        >>> manifest = write_cars("cars", per_cell=2, years=[2015])
+        >>> camit.import_photos("ds", manifest).added, camit.import_photos("ds", manifest).added
+        (10, 0)
     """
     source, result = Path(source), Imported()
     if str(source) != "-" and not source.exists():
@@ -85,9 +99,9 @@ def import_photos(
         result.added, result.changed, result.same = add(catalog, _present(records, result))
         if not result.added + result.changed + result.same:
             first = f" The first is {result.problems[0]}." if result.problems else ""
-            hint = "" if source.is_dir() else " If they are elsewhere, give --photos DIR."
+            hint = "" if source.is_dir() else f" If they are elsewhere, give {argument('photos')}."
             raise InputError(f"Found no usable photos through {source}.{first}{hint}")
-        result.cells = catalog.cells()
+        result.cells = cells(catalog)
         catalog.commit("import")
     for problem in result.problems[:_WARNED]:
         warnings.warn(f"Skipped {problem}.", stacklevel=2)
@@ -104,7 +118,7 @@ def _or_nothing(dataset: Path) -> Iterator[None]:
     except InputError:
         if new and (dataset / FILE).is_file():
             with open_catalog(dataset, write=True) as catalog:  # unless another run has filled it
-                empty = not catalog.one("SELECT 1 FROM photos")
+                empty = not has_photos(catalog)
             for name in (FILE, f".{FILE}.lock") if empty else ():
                 (dataset / name).unlink(missing_ok=True)
         raise

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from .._shared.console import say
-from .._shared.errors import InputError, choose
+from .._shared.errors import InputError, argument, choose
 from .._shared.state import atomic_write
 from .._shared.tables import NumberStyle, Table, clean_name, is_missing, open_table, parse_year
+from ..dataset.records import Record, stored_path
 from .annotations import CREDIT, faces_text, reason_of, vehicles, with_corners
-from .records import Record, stored_path
 
 # Each field, then the other names that people give its column.
 COLUMNS = {
@@ -48,7 +48,9 @@ def read_manifest(
             try:
                 table.require(*names[key])
             except InputError as error:
-                raise InputError(f"{error} Name it with --column {key}=NAME.") from None
+                raise InputError(
+                    f"{error} Name the column of {key} with {argument('columns')}."
+                ) from None
         for note in table.notes:
             say(note)
         if not where.keys() & {"label", "boxes"}:

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import save_model
 from torch.nn.functional import normalize
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from .._shared.state import atomic_folder, load_state, locked, save_state
 from .._shared.vision.backends import new_vit, read_moco
 from .._shared.vision.checkpoint import (
@@ -25,7 +25,7 @@ from .._shared.vision.checkpoint import (
 )
 from .._shared.vision.embedder import batched
 from .._shared.vision.encoder import Encoder
-from ..catalog import Box
+from ..dataset.boxes import Box
 from ..training.crops import Crops, digest, random_crop
 from ..training.loop import Log, accelerator_for, as_arrays, as_tensors, train
 from ..training.recipe import Recipe
@@ -35,6 +35,10 @@ from .presets import Preset
 
 # What only further training needs: MoCo's projector and predictor, or LoRA's head.
 _HEADS, _KIND, _VERSION = "heads.npz", "camit heads", 1
+_LEAST_KEPT_SIDE = 64  # so that a small view of a tiny model's crop still has detail
+_LORA_LEAST_AREA = 0.9  # as in the authors' code
+_CROPS_PER_MEAN = 32  # enough for a head's start
+_MEANS_SCALE = 16.0  # cosines to class means differ by little, so they start magnified
 _Trained = tuple[Encoder, Log, dict[str, Any]]
 
 
@@ -55,7 +59,9 @@ class Jobs:
         if accelerator.is_main_process:
             size, patch, *shape = self.preset.vit
             if (self.resolution or size) % patch:
-                raise InputError(f"--resolution must be a multiple of the patch size, {patch}.")
+                raise InputError(
+                    f"{argument('resolution')} must be a multiple of the patch size, {patch}."
+                )
             torch.manual_seed(seed)
             vit, config = new_vit(self.resolution or size, patch, *shape)
             initialise(vit)
@@ -80,7 +86,9 @@ class Jobs:
             encoder: Encoder, base: Checkpoint, checkpoint: Path, identity: dict[str, Any]
         ) -> _Trained:
             if base.library not in ("timm", "moco"):
-                raise InputError(f"MoCo cannot go on from {start}. Name a MoCo or timm --encoder.")
+                raise InputError(
+                    f"MoCo cannot go on from {start}. Name a MoCo or timm {argument('encoder')}."
+                )
             task = MoCo(
                 encoder,
                 self.preset.projector,
@@ -89,15 +97,13 @@ class Jobs:
                 warmup=warmup,
                 colourless=self.preset.colourless,
             )
-            crops, size, least = (
-                Crops(boxes, max(encoder.size, 64)),
-                encoder.size,
-                self.preset.least_area,
-            )
+            crops = Crops(boxes, max(encoder.size, _LEAST_KEPT_SIDE))
 
             def load(i: int, rng: np.random.Generator) -> list[np.ndarray]:
                 image, _ = crops.get(i)
-                return [random_crop(image, size, least, rng) for _ in range(2)]
+                return [
+                    random_crop(image, encoder.size, self.preset.least_area, rng) for _ in range(2)
+                ]
 
             scaled = recipe.but(lr=recipe.lr * recipe.batch_size / 256)
             log = train(
@@ -127,7 +133,7 @@ class Jobs:
 
             def load(i: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
                 image, box = crops.get(i)
-                return random_crop(image, encoder.size, 0.9, rng), index[box.label]
+                return random_crop(image, encoder.size, _LORA_LEAST_AREA, rng), index[box.label]
 
             log = train(
                 task, load, len(boxes), recipe, checkpoint, identity, title=f"LoRA, {out.name}"
@@ -246,14 +252,14 @@ def _lora_head(
         members.setdefault(box.label, []).append(i)
 
     def embed(indices: list[int]) -> torch.Tensor:
-        pixels = ([encoder.prepare(crops.get(i)[0]) for i in part] for part in batched(indices, 32))
+        pixels = ([encoder.prepare(crops.image(i)) for i in part] for part in batched(indices, 32))
         return torch.cat([torch.from_numpy(encoder.encode(np.stack(part))) for part in pixels])
 
     width = embed([0]).shape[1]
     for name in sorted(members.keys() - rows.keys()):
         if from_means:
-            rows[name] = normalize(normalize(embed(members[name][:32])).mean(0), dim=0)
+            rows[name] = normalize(normalize(embed(members[name][:_CROPS_PER_MEAN])).mean(0), dim=0)
         else:
             rows[name] = (2 * torch.rand(width) - 1) / width**0.5
-    scale = before["scale"] if before else 16.0 if from_means else 1.0
+    scale = before["scale"] if before else _MEANS_SCALE if from_means else 1.0
     return list(rows), torch.stack(list(rows.values())), scale

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from .._shared.vision.encoder import Encoder
 from ..training.task import Task, cosine
 
@@ -36,7 +36,9 @@ def add_adapters(encoder: Encoder) -> Callable[[], None]:
         elif getattr(layer, "in_proj_weight", None) is not None:  # open_clip's own attention
             parameters.append(name)
     if not modules:
-        raise InputError(f"{encoder.name} has no attention layers. Choose a ViT as --encoder.")
+        raise InputError(
+            f"{encoder.name} has no attention layers. Choose a ViT as {argument('encoder')}."
+        )
     config = partial(peft.LoraConfig, r=RANK, lora_alpha=ALPHA)
     outer = peft.LoraModel(tower, config(lora_dropout=DROPOUT, target_modules=modules), "default")
     # peft cannot adapt a bare weight and a layer inside its owner together, nor give it dropout.
@@ -60,8 +62,6 @@ def add_adapters(encoder: Encoder) -> Callable[[], None]:
 class Lora(Task):
     """`head` is a row for each class (C, D), and `scale` multiplies the cosines."""
 
-    smaller = "--batch-size or --resolution"
-
     def __init__(
         self, encoder: Encoder, head: Tensor, scale: float, *, epochs: int, adamw: bool
     ) -> None:
@@ -80,6 +80,9 @@ class Lora(Task):
         if self.adamw:
             return torch.optim.AdamW(learned, lr, weight_decay=0)
         return torch.optim.SGD(learned, lr, momentum=0.9, weight_decay=5e-4)
+
+    def to_save_memory(self) -> str:
+        return f"Lower {argument('batch_size')} or {argument('resolution')}"
 
     def rate(self) -> float:
         return cosine(int(self.epoch) / self.epochs)

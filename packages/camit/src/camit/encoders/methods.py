@@ -6,18 +6,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._shared.errors import InputError, choose
-from ..catalog import Box, open_catalog
-from ..features import DEFAULT_ENCODER
-from ..listing import Listing
-from ..training.crops import training_boxes
-from ..training.curves import draw_curves, training_table
+from .._shared.errors import InputError, argument, choose
+from ..dataset.boxes import Box
+from ..dataset.splitting import training_boxes
+from ..pipeline.opening import open_catalog
+from ..support.listing import Listing
+from ..training.curves import Trained, draw_curves, training_table
 from ..training.recipe import Recipe
 from .jobs import Jobs
 from .presets import METHODS, PRESETS, Preset
 from .reservoir import reservoir
 from .series import split_digests, yearly_encoders
 
+LORA_START = "facebook/dinov2-small"
 Records = Iterator[dict[str, Any]]
 
 
@@ -36,22 +37,53 @@ def train_encoder(
     precision: str = "auto",
     device: str = "auto",
     seed: int = 0,
-) -> Listing:
+) -> Listing[Trained]:
     """Write an encoder's folder, or for a yearly method a folder of them. A rerun resumes.
 
-    The arguments are those of ``camit train``.
+    Test crops, and crops that share a photo, a group or a copy with one, are never used.
+
+    Args:
+        dataset: The folder of a data set that is split.
+        out: The folder to write. Every `encoder` argument takes it.
+        method: ``moco`` or ``lora``; or by year ``reservoir``, ``sequential-lora`` or
+            ``reservoir-lora``.
+        encoder: The start. By default a new ViT for MoCo, and DINOv2-small for LoRA.
+        years: The years to train on, if not the method's own.
+        preset: ``paper``, ``paper-base``, ``adamw`` (for DINOv2) or ``tiny`` (for a CPU).
+        resolution: The input's side in pixels, if not the encoder's own.
+        epochs: If not the preset's.
+        batch_size: Over all processes, if not the preset's.
+        lr: The learning rate, if not the preset's. MoCo's is for a batch of 256.
+        precision: ``auto``, ``fp32``, ``bf16`` or ``fp16``.
+        device: ``auto``, ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+        seed: Of the first weights, the order of the crops and their views.
+
+    Returns:
+        A record for each encoder that was written, with its curves.
+
+    Example:
+        >>> import camit
+        >>> from camit.collect.synthetic import write_cars
+        >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=4, years=[2015], size=32))
+        >>> _ = camit.split("ds", test_per_cell=1)
+        >>> done = camit.train_encoder(
+        ...     "ds", "moco", method="moco", preset="tiny", epochs=2, batch_size=8
+        ... )
+        >>> done.results[0]["samples"], len(done.results[0]["log"]["loss"])
+        (15, 2)
     """
-    method, chosen = (
-        choose({m: m for m in METHODS}, method, "method"),
-        choose(PRESETS, preset, "preset"),
-    )
+    method = choose({name: name for name in METHODS}, method, "method")
+    chosen = choose(PRESETS, preset, "preset")
     with open_catalog(Path(dataset)) as catalog:
         boxes, tested = training_boxes(catalog), split_digests(catalog)
     present = sorted({box.year for box in boxes})
     if not present:
         raise InputError(f"{dataset} has no crops to train on. See `camit status {dataset}`.")
     if absent := set(years) - set(present):
-        raise InputError(f"{dataset} has no training crops of {min(absent)}. Give another --year.")
+        raise InputError(
+            f"{dataset} has no training crops of {min(absent)}. "
+            f"Change {argument('years', '--year')}."
+        )
     base = {"moco": chosen.moco, "reservoir": chosen.reservoir}.get(method, chosen.lora)
     # Unlabelled years before the first labelled one belong to the static encoder.
     first = min((box.year for box in boxes if box.label), default=None)
@@ -107,13 +139,11 @@ class _Plan:
 
     def lora(self) -> Records:
         boxes = self._labelled(self.asked or self.years[:1])
-        yield self.jobs.lora(self.start or DEFAULT_ENCODER, boxes, self.out, self.recipe)
+        yield self.jobs.lora(self.start or LORA_START, boxes, self.out, self.recipe)
 
     def sequential_lora(self) -> Records:
-        start, sets = (
-            self.start or DEFAULT_ENCODER,
-            {y: self._labelled([y]) for y in self.asked or self.years},
-        )
+        start = self.start or LORA_START
+        sets = {year: self._labelled([year]) for year in self.asked or self.years}
         for i, (year, boxes) in enumerate(sets.items()):
             yield self.jobs.lora(start, boxes, self.out / str(year), self.recipe, keep_head=i > 0)
             start = str(self.out / str(year))
@@ -121,7 +151,8 @@ class _Plan:
     def reservoir(self) -> Records:
         if not self.start:
             raise InputError(
-                "The reservoir starts from a static MoCo encoder. Give it as --encoder."
+                "The reservoir starts from a static MoCo encoder. "
+                f"Give it as {argument('encoder')}."
             )
         sizes = {"per_year": self.preset.per_year, "memory": self.preset.memory}
         for year in self.asked or self.years:
@@ -136,8 +167,8 @@ class _Plan:
         series, years = yearly_encoders(self.start or ""), self.asked or self.years
         if absent := [year for year in years if year not in series]:
             raise InputError(
-                "--encoder must be the folder that --method reservoir wrote, with the year "
-                f"{absent[0]}."
+                f"{argument('encoder')} must be the folder that the method reservoir wrote, "
+                f"with the year {absent[0]}."
             )
         for year in years:
             boxes = self._labelled([y for y in self.years if y <= year] or [year], gaps=True)
@@ -148,7 +179,7 @@ class _Plan:
         if bare := set(years[-1:] if gaps else years) - {box.year for box in boxes}:
             raise InputError(
                 f"{min(bare)} has no labelled training crops. Label some, or list the other years "
-                "with --year."
+                f"with {argument('years', '--year')}."
             )
         self.recipe.check_size(len(boxes), f"labelled crops for {years[-1]}")
         return boxes

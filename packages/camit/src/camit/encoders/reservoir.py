@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..catalog import Box
+from ..dataset.boxes import Box
 
 
 def reservoir(

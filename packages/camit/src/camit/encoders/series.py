@@ -6,7 +6,9 @@ from itertools import groupby
 from pathlib import Path
 
 from .._shared.vision.checkpoint import training_record
-from ..catalog import Catalog
+from ..dataset.boxes import boxes
+from ..dataset.catalog import Catalog
+from ..dataset.columns import FOR_TESTING
 from ..training.crops import digest
 
 
@@ -19,11 +21,11 @@ def yearly_encoders(name: str) -> dict[int, str]:
 
 def split_digests(catalog: Catalog) -> dict[str, str]:
     """For each year, a digest of which boxes are for testing."""
-    boxes = sorted(
-        (box._replace(label="") for box in catalog.any_boxes("split = 'test'")),
+    tested = sorted(
+        (box._replace(label="") for box in boxes(catalog, FOR_TESTING)),
         key=lambda box: (box.year, box.crop.path.name, box.crop.corners or ()),
     )
-    return {str(year): digest(own) for year, own in groupby(boxes, lambda box: box.year)}
+    return {str(year): digest(own) for year, own in groupby(tested, lambda box: box.year)}
 
 
 def trained_under(encoder: str) -> dict[str, str] | None:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .._shared.results import ResultTable
-from ..listing import by_class_and_year
+from ..support.listing import by_class_and_year
 from .formats import UNSPLIT
 from .rows import Picture
 
 _OWNERS = 50
+_WITHOUT = {"split": UNSPLIT, "labelled_by": "no label"}
 
 
 @dataclass
@@ -29,10 +30,7 @@ class Card:
             for fields in picture.fields:
                 self.cells[fields["label"] or "", fields["year"]] += 1
                 for key, counter in self.counts.items():
-                    counter[
-                        fields[key]
-                        or {"split": UNSPLIT, "labelled_by": "no label"}.get(key, "not recorded")
-                    ] += 1
+                    counter[fields[key] or _WITHOUT.get(key, "not recorded")] += 1
             yield picture
 
     def table(self, key: str, title: str, note: str = "") -> ResultTable:
@@ -44,9 +42,9 @@ class Card:
         splits = "".join(
             f"  - split: {s}\n    path: data/{s}-*.parquet\n" for s in sorted(self.counts["split"])
         )
-        header = f"---\nconfigs:\n- config_name: default\n  data_files:\n{splits}---\n\n" * (
-            form == "parquet"
-        )
+        header = ""
+        if form == "parquet":
+            header = f"---\nconfigs:\n- config_name: default\n  data_files:\n{splits}---\n\n"
         years = [year for _, year in self.cells]
         faces = (
             f"{self.unsearched:,} images were not searched for faces."
@@ -76,9 +74,11 @@ class Card:
                 {cell: f"{n:,}" for cell, n in sorted(self.cells.items())},
             ),
         ]
-        sections = "".join(
-            f"\n## {t.title}\n\n{t.markdown()}" + f"\n{t.note}\n" * bool(t.note) for t in tables
-        )
+        sections = ""
+        for table in tables:
+            sections += f"\n## {table.title}\n\n{table.markdown()}"
+            if table.note:
+                sections += f"\n{table.note}\n"
         return (
             f"{header}# Data card\n\n{self.cells.total():,} boxes of "
             f"{len({c for c, _ in self.cells if c}):,} "

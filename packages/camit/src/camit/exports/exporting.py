@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
+from typing import TypedDict
 
 from .._shared.errors import InputError, choose
 from .._shared.state import atomic_folder
-from ..catalog import open_catalog
 from ..collect.importing import EXPORT_FILE, EXPORT_VERSION
-from ..filter.faces import find_faces
-from ..listing import Listing
+from ..pipeline.building import find_faces
+from ..pipeline.opening import open_catalog
+from ..support.listing import Listing
 from . import formats
 from .card import Card
 from .rows import pictures
@@ -19,14 +20,37 @@ FORMATS = {
 }
 
 
+class Exported(TypedDict):
+    """The number of boxes that were written for ``train``, ``test`` or ``unsplit``."""
+
+    split: str
+    boxes: int
+
+
 def export(
     dataset: str | Path, out: str | Path, *, format: str = "parquet", keep_faces: bool = False
-) -> Listing:
+) -> Listing[Exported]:
     """Write the kept boxes and a data card to a new folder, which appears whole or not at all.
 
-    Photos that have not been searched for faces are searched first, unless `keep_faces`.
+    Args:
+        dataset: The data set's folder.
+        out: A folder that is empty or does not exist.
+        format: Crops as ``parquet`` or ``folders``; whole photos as ``coco`` or ``camit``.
+        keep_faces: Do not first look for faces in the photos that are not searched yet.
+
+    Returns:
+        How many boxes were written for each split.
+
+    Example:
+        >>> import camit
+        >>> from camit.collect.synthetic import write_cars
+        >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=2, years=[2015]))
+        >>> camit.export("ds", "cars-v1", format="folders", keep_faces=True).results
+        [{'split': 'unsplit', 'boxes': 10}]
     """
-    write, out, card = choose(FORMATS, format, "format"), Path(out), Card()
+    write = choose(FORMATS, format, "format")
+    out = Path(out)
+    card = Card()
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise InputError(f"{out} exists already. Name a new folder.")
     if not keep_faces:
@@ -44,6 +68,6 @@ def export(
         (draft / EXPORT_FILE).write_text(
             json.dumps({"version": EXPORT_VERSION, "files": files}), "utf-8"
         )
-    results = [{"split": split, "boxes": n} for split, n in card.counts["split"].items()]
+    results = [Exported(split=split, boxes=n) for split, n in card.counts["split"].items()]
     table = card.table("split", "Exported", f"The data card is {out / 'README.md'}.")
     return Listing([table], {"dataset": dataset, "out": out, "format": write.__name__}, results)

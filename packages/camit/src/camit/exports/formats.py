@@ -7,12 +7,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from .._shared.filenames import distinct_name
 from .._shared.tables import csv_line
-from ..names import file_name
-from .rows import DETAILS, Picture
+from ..dataset.boxes import CREDIT
+from .rows import Picture
 
 UNSPLIT = "unsplit"
-_COLUMNS = ("label", "year", "group", "split", "labelled_by", *DETAILS, "faces")
+_COLUMNS = ("label", "year", "group", "split", "labelled_by", *CREDIT, "faces")
 _SHARD_BYTES, _GROUP_ROWS = 500_000_000, 128
 
 
@@ -71,14 +72,16 @@ def folders(pictures: Iterable[Picture], folder: Path) -> list[str]:
         manifest.write(csv_line(["path", *_COLUMNS]))
         for picture in pictures:
             box, row = picture.boxes[0], _row(picture)
-            place = f"{box.split or UNSPLIT}/{file_name(box.label)}" if box.label else "unlabelled"
+            place = (
+                f"{box.split or UNSPLIT}/{distinct_name(box.label)}" if box.label else "unlabelled"
+            )
             _put(folder / (path := f"{place}/{box.year}/{picture.name}"), picture.data)
             manifest.write(csv_line([path, *(row[name] for name in _COLUMNS)]))
     return ["manifest.csv"]
 
 
 def _photo(picture: Picture) -> dict[str, Any]:
-    given = {key: value for key in ("group", *DETAILS) if (value := picture.fields[0][key])}
+    given = {key: value for key in ("group", *CREDIT) if (value := picture.fields[0][key])}
     faces: dict[str, Any] = {"faces": []} if picture.searched else {}
     return {"width": picture.size[0], "height": picture.size[1], **given, **faces}
 
@@ -99,7 +102,7 @@ def coco(pictures: Iterable[Picture], folder: Path) -> list[str]:
             first, path = picture.boxes[0], f"images/{picture.boxes[0].year}/{picture.name}"
             _put(folder / path, picture.data)
             entry = {"id": first.photo, "file_name": path, "year": first.year, **_photo(picture)}
-            file.write(",\n"[not number :] + json.dumps(entry))
+            file.write((",\n" if number else "\n") + json.dumps(entry))
             for i, (box, fields) in enumerate(zip(picture.boxes, picture.fields, strict=True)):
                 extent = _extent(picture, i)
                 entry = {
@@ -113,7 +116,7 @@ def coco(pictures: Iterable[Picture], folder: Path) -> list[str]:
                     "iscrowd": 0,
                     **{key: fields[key] for key in ("split", "labelled_by")},
                 }
-                boxes.write(",\n"[not (number or i) :] + json.dumps(entry))
+                boxes.write((",\n" if number or i else "\n") + json.dumps(entry))
         boxes.seek(0)
         names = json.dumps([{"id": key, "name": name} for name, key in categories.items()])
         file.writelines(chain(['], "annotations": ['], boxes, [f'], "categories": {names}}}\n']))

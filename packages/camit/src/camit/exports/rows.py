@@ -11,10 +11,11 @@ from PIL import Image
 from .._shared.console import progress
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage, cut, jpeg
-from ..catalog import Box, Catalog
-from ..pixels import open_photo
+from ..dataset.boxes import Box, by_photo, count_photos, is_searched_for_faces, provenance
+from ..dataset.catalog import Catalog
+from ..dataset.columns import KEPT
+from ..dataset.pixels import open_photo
 
-DETAILS = ("url", "owner", "licence", "title", "tags", "taken", "uploaded")
 _HARMLESS = {
     "jfif",
     "jfif_version",
@@ -58,26 +59,18 @@ def pictures(catalog: Catalog, *, whole: bool, only_jpeg: bool = False) -> Itera
         except UnreadableImage as error:
             return error
 
-    total = catalog.one("SELECT count(DISTINCT photo) FROM boxes WHERE dropped IS NULL")
+    total = count_photos(catalog, KEPT)
     with ThreadPoolExecutor() as pool, progress("Exporting", total) as advance:
-        for batch in batched(catalog.by_photo("boxes.dropped IS NULL"), 32):
+        for batch in batched(by_photo(catalog), 32):
             for found in pool.map(encode, batch):
                 if isinstance(found, UnreadableImage):
                     warnings.warn(f"{found} Left out.", stacklevel=2)
                     continue
                 for boxes, data, suffix, size in found:
                     name = f"{boxes[0].photo if whole else boxes[0].id:08}{suffix}"
-                    searched = catalog.one(
-                        "SELECT faces IS NOT NULL FROM photos WHERE id = ?", boxes[0].photo
-                    )
-                    yield Picture(
-                        name,
-                        data,
-                        size,
-                        boxes,
-                        [_fields(catalog, box) for box in boxes],
-                        bool(searched),
-                    )
+                    fields = [_fields(catalog, box) for box in boxes]
+                    searched = is_searched_for_faces(catalog, boxes[0].photo)
+                    yield Picture(name, data, size, boxes, fields, searched)
             advance(len(batch))
 
 
@@ -94,10 +87,5 @@ def _encoded(box: Box, image: Image.Image, uncut: bool, only_jpeg: bool) -> tupl
 
 
 def _fields(catalog: Catalog, box: Box) -> dict[str, Any]:
-    names = ("labelled_by", *DETAILS)
-    row = catalog.execute(
-        f"SELECT {', '.join(names)} FROM boxes JOIN photos ON photos.id = photo WHERE boxes.id = ?",
-        [box.id],
-    ).fetchone()
     own = {"label": box.label or None, "year": box.year, "group": box.group, "split": box.split}
-    return own | dict(zip(names, row, strict=True))
+    return own | provenance(catalog, box)

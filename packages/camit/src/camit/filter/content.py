@@ -2,32 +2,42 @@
 
 from typing import Any
 
-from ..catalog import Box, Catalog
+from ..dataset.boxes import Box
+from ..dataset.catalog import Catalog
+from ..dataset.columns import Column
+from ..dataset.rules import Threshold
+from ..dataset.settings import Share
 from ..vlm.forms import Form, Question
-from .asking import Asking, retire
+from ..vlm.settings import Asker
+from .asking import Asking
 
+PROBABILITY = Column("boxes", "content")
+KIND = Column("boxes", "content_kind", str)
 _REASONS = {"interior": "an interior", "close_up": "a close-up", "toy": "a toy or a rendering"}
+
+
+class ContentSettings(Asker):
+    probability: Share = 0.8
+    """Drop a crop that is this likely to be an interior, a close-up or a toy."""
 
 
 class Content(Asking):
     name = section = "content"
-    undo = (retire(name), "UPDATE boxes SET content = NULL, content_kind = NULL")
+    help = "Drop interiors, close-ups and toys, as a vision-language model sees them."
+    sections = {"content": ContentSettings}
+    paper = {"content": {"model": "Qwen/Qwen2.5-VL-7B-Instruct", "probability": 0.5}}
+    columns = (PROBABILITY, KIND)
+    rules = (Threshold(PROBABILITY, "at least", "probability", KIND),)
 
     def form(self, box: Box) -> Form:
         thing = self.settings.object
-        return Form(
-            (
-                Question("interior", "yes", f"Was this photo taken inside the {thing}?"),
-                Question("close_up", "yes", f"Is this a close-up of one small part of a {thing}?"),
-                Question(
-                    "toy", "yes", f"Is this {thing} a toy, a miniature or a computer rendering?"
-                ),
-            )
-        )
+        questions = {
+            "interior": f"Was this photo taken inside the {thing}?",
+            "close_up": f"Is this a close-up of one small part of a {thing}?",
+            "toy": f"Is this {thing} a toy, a miniature or a computer rendering?",
+        }
+        return Form(tuple(Question(name, "yes", text) for name, text in questions.items()))
 
     def store(self, catalog: Catalog, box: Box, answer: dict[str, Any]) -> None:
         worst = max(answer, key=answer.__getitem__)
-        catalog.execute(
-            "UPDATE boxes SET content = ?, content_kind = ? WHERE id = ?",
-            (answer[worst], _REASONS[worst], box.id),
-        )
+        catalog.write(box.id, {PROBABILITY: answer[worst], KIND: _REASONS[worst]})

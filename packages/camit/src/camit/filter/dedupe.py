@@ -5,33 +5,57 @@ Under DINOv2, different cars on white are often closer than a photo and its own 
 
 import tempfile
 import warnings
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
+from pydantic import Field
 
 from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import UnreadableImage
-from ..catalog import Catalog
-from ..judging import apply_thresholds
-from ..neighbours import SKETCH, coarse, difference, near_pairs, sketch_of
-from ..settings import LEAST_SIMILARITY
-from .stage import Job, Stage, Unreadable
+from ..dataset import copies
+from ..dataset.catalog import Catalog
+from ..dataset.columns import Selection, present
+from ..dataset.rules import Drop, apply_thresholds
+from ..dataset.settings import Section, Share
+from ..stages.running import PhotoStage
+from ..stages.work import Job, Unreadable
+from ..support.neighbours import SKETCH, coarse, difference, near_pairs, sketch_of
+
+LEAST_SIMILARITY = 0.5  # pairs below this are not stored, so no threshold can be lower
+_SEARCHED = "searched"  # the note of how many photos the last search for pairs covered
+_PAIRS_AT_ONCE = 8192
 
 
-class Dedupe(Stage):
+class DedupeSettings(Section):
+    model: str = "facebook/dinov2-small"
+    similarity: Annotated[float, Field(ge=LEAST_SIMILARITY, le=1)] = 0.5
+    """A copy has at least this cosine to an earlier photo,"""
+    difference: Share = 0.03
+    """and its pixels differ by at most this. 1 turns the pixel check off."""
+
+
+class Dedupe(PhotoStage):
     name = "dedupe"
+    help = "Drop photos that are copies of earlier ones."
+    sections = {"dedupe": DedupeSettings}
+    paper = {"dedupe": {"model": "facebook/dinov2-base", "similarity": 0.9, "difference": 1}}
+    columns = (copies.TWIN,)
+    rules = (Drop(present(copies.TWIN), "a copy of another photo"),)
+    thresholds = ("similarity", "difference")
+    unit = "photos"
     batch_size = 128
-    pending = (
-        "NOT EXISTS (SELECT 1 FROM signatures WHERE signatures.photo = photos.id "
-        "AND embedding IS NOT NULL)"
-    )
-    undo = (
-        "UPDATE signatures SET embedding = NULL",
-        "UPDATE photos SET twin = NULL",
-        "DELETE FROM notes WHERE key = 'searched'",
-    )
+
+    @classmethod
+    def unmeasured(cls) -> Selection:
+        return copies.NOT_EMBEDDED
+
+    @classmethod
+    def rejudge(cls, catalog: Catalog) -> None:
+        bars = catalog.settings.dedupe
+        copies.mark_twins(catalog, similarity=bars.similarity, difference=bars.difference)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -42,70 +66,64 @@ class Dedupe(Stage):
 
     def compute(self, jobs: list[Job], photos: list[Image.Image]) -> list[Any]:
         vectors = self.embedder.embed(job[0].crop.path for job in jobs)
-        return [
-            Unreadable(v.reason)
-            if isinstance(v, UnreadableImage)
-            else (small.tobytes(), (v / max(np.linalg.norm(v), 1e-12)).astype("<f2").tobytes())
-            for small, v in zip(photos, vectors, strict=True)
-        ]
+        return [_signature(*pair) for pair in zip(photos, vectors, strict=True)]
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
-        catalog.execute("REPLACE INTO signatures VALUES (?, ?, ?)", (job[0].photo, *result))
+        copies.store_signature(catalog, job[0].photo, result["sketch"], result["embedding"])
+
+    def undo(self, catalog: Catalog) -> None:
+        super().undo(catalog)
+        copies.forget_embeddings(catalog)
+        catalog.set_note(_SEARCHED, None)
 
     def finish(self, catalog: Catalog) -> None:
-        count = catalog.one("SELECT count(embedding) FROM signatures")
-        if count and count != catalog.note("searched"):
-            _find_pairs(catalog, count)
-            apply_thresholds(catalog.database, catalog.settings, catalog.folder)
-            catalog.set_note("searched", count)
-            _warn_of_conflicts(catalog)
+        count = copies.count_embedded(catalog)
+        if not count or count == catalog.note(_SEARCHED):
+            return
+        _find_pairs(catalog, count)
+        apply_thresholds(catalog)
+        catalog.set_note(_SEARCHED, count)
+        conflict = copies.label_conflicts(catalog)
+        if conflict.photos:
+            warnings.warn(
+                f"{conflict.photos:,} dropped photo(s) have another label than the copy that is "
+                f"kept. {conflict.path} is {conflict.label}, and its copy {conflict.kept_label}.",
+                stacklevel=2,
+            )
 
 
-def _warn_of_conflicts(catalog: Catalog) -> None:
-    count, path, label, other = catalog.execute(
-        "SELECT count(*), min(path), a.given, b.given FROM photos "
-        "JOIN boxes a ON a.photo = photos.id JOIN boxes b ON b.photo = twin "
-        "WHERE a.origin = 'main' AND b.origin = 'main' AND a.given <> b.given"
-    ).fetchone()
-    if count:
-        warnings.warn(
-            f"{count:,} dropped photo(s) have another label than the copy that is kept. "
-            f"{path} is {label}, and its copy {other}.",
-            stacklevel=2,
-        )
+def _signature(
+    sketch: Image.Image, vector: np.ndarray | UnreadableImage
+) -> dict[str, bytes] | Unreadable:
+    if isinstance(vector, UnreadableImage):
+        return Unreadable(vector.reason)
+    unit = vector / max(np.linalg.norm(vector), 1e-12)
+    return {"sketch": sketch.tobytes(), "embedding": unit.astype("<f2").tobytes()}
 
 
 def _find_pairs(catalog: Catalog, count: int) -> None:
-    width = catalog.one("SELECT length(embedding) / 2 FROM signatures WHERE embedding IS NOT NULL")
-    kind = np.dtype(
-        [("photo", "<i8"), ("sketch", "u1", 3 * SKETCH**2), ("embedding", "<f2", width)]
-    )
-    rows = catalog.pages(
-        "SELECT * FROM signatures WHERE photo > ? AND embedding IS NOT NULL ORDER BY photo"
-    )
     with tempfile.TemporaryFile(dir=catalog.folder) as file:  # millions of photos do not fit memory
-        for photo, small, embedding in rows:
-            file.write(photo.to_bytes(8, "little") + small + embedding)
+        for photo, sketch, embedding in copies.signatures(catalog):
+            file.write(photo.to_bytes(8, "little") + sketch + embedding)
         file.flush()
-        table = np.asarray(np.memmap(file, kind, "r", shape=(count,)))
+        width = len(embedding) // 2
+        layout = [("photo", "<i8"), ("sketch", "u1", 3 * SKETCH**2), ("embedding", "<f2", width)]
+        table = np.asarray(np.memmap(file, layout, "r", shape=(count,)))
         # A small, coarse copy can be far off in embedding, so the sketches are searched as well.
         pairs = np.r_[near_pairs(table["embedding"]), near_pairs(coarse(table["sketch"]))]
-        catalog.execute("DELETE FROM pairs")
-        for part in np.array_split(pairs[pairs[:, 0].argsort()], len(pairs) // 8192 + 1):
-            later, earlier = table[part[:, 0]], table[part[:, 1]]
-            cosine = np.einsum(
-                "nd,nd->n", later["embedding"].astype("f4"), earlier["embedding"].astype("f4")
-            )
-            columns = (
-                later["photo"],
-                earlier["photo"],
-                cosine,
-                difference(later["sketch"], earlier["sketch"]),
-            )
-            catalog.database.executemany(
-                "REPLACE INTO pairs VALUES (?, ?, ?, ?)",
-                zip(
-                    *(column[cosine >= LEAST_SIMILARITY].tolist() for column in columns),
-                    strict=True,
-                ),
-            )
+        copies.replace_pairs(catalog, _measured(table, pairs))
+
+
+def _measured(table: np.ndarray, pairs: np.ndarray) -> Iterator[tuple[int, int, float, float]]:
+    """For pairs of rows (N, 2) that are similar enough: their photos, cosine and difference."""
+    in_disk_order = pairs[pairs[:, 0].argsort()]
+    for part in np.array_split(in_disk_order, len(pairs) // _PAIRS_AT_ONCE + 1):
+        later = table[part[:, 0]]
+        earlier = table[part[:, 1]]
+        cosine = np.einsum(
+            "nd,nd->n", later["embedding"].astype("f4"), earlier["embedding"].astype("f4")
+        )
+        apart = difference(later["sketch"], earlier["sketch"])
+        similar = cosine >= LEAST_SIMILARITY
+        columns = (later["photo"], earlier["photo"], cosine, apart)
+        yield from zip(*(column[similar].tolist() for column in columns), strict=True)

@@ -1,31 +1,61 @@
-"""Vehicle detection. A photo's label passes to its chief vehicle; the others start unlabelled."""
+"""Object detection. A photo's label passes to its chief object; the others start unlabelled."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from PIL import Image
+from pydantic import Field
 
-from ..catalog import Catalog
-from .stage import Job, Stage
+from .._shared.errors import InputError
+from ..dataset import detections
+from ..dataset.catalog import Catalog
+from ..dataset.columns import KEPT, Selection
+from ..dataset.rules import Drop, Threshold
+from ..dataset.settings import Count, Section
+from ..stages.running import PhotoStage
+from ..stages.work import Job
 
 if TYPE_CHECKING:
     from .detectors import Detector
 
-# Fixed, so that the choice of the chief vehicle and of occluders does not hang on a threshold.
+LEAST_SCORE = 0.25  # boxes below this are not stored, so no threshold can be lower
+# Fixed, so that the choice of the chief object and of occluders does not hang on a threshold.
 SURE = 0.6
 
 
-class Detect(Stage):
+class DetectSettings(Section):
+    model: str = "facebook/detr-resnet-50"
+    """Any transformers detector, or yolo11n to yolo11x with the yolo extra."""
+    labels: Annotated[list[str], Field(min_length=1)] = ["car", "truck", "bus"]
+    """The detector's classes that count."""
+    score: Annotated[float, Field(ge=LEAST_SCORE, le=1)] = 0.6
+    min_side: Count = 64
+    """In pixels."""
+
+
+def load_detector(settings: DetectSettings, device: str) -> "Detector":
+    from .detectors import Detector
+
+    return Detector(settings.model, settings.labels, least_score=LEAST_SCORE, device=device)
+
+
+class Detect(PhotoStage):
     name = "detect"
-    pending = "origin = 'main' AND vehicles IS NULL"
-    undo = (
-        "UPDATE boxes SET origin = 'replaced' WHERE origin = 'detected'",
-        "UPDATE boxes SET (x1, y1, x2, y2, kind, score, content, content_kind, occlusion) = "
-        "(NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL) WHERE origin = 'main'",
-        "UPDATE replies SET role = 'content of an earlier box' WHERE role = 'content'"
-        " AND box IN (SELECT id FROM boxes WHERE origin = 'main')",
-        "UPDATE photos SET vehicles = NULL",
+    help = "Find the objects, and drop those that are unsure or small."
+    sections = {"detect": DetectSettings}
+    paper = {"detect": {"model": "yolo11x", "labels": ["car", "bus", "train", "truck"]}}
+    columns = (*detections.CORNERS, detections.KIND, detections.SCORE, detections.FOUND)
+    rules = (
+        Drop(detections.NOTHING_FOUND, "nothing detected"),
+        Drop(detections.REPLACED, "replaced by a later detection"),
+        Drop(detections.OUTLINED_BY_IMPORT, "replaced by imported boxes"),
+        Threshold(detections.SCORE, "below", "score", "low score"),
+        Threshold(detections.SHORT_SIDE, "below", "min_side", "too small"),
     )
+
+    @property
+    def pending(self) -> Selection:
+        return KEPT & detections.NOT_SEARCHED
 
     @property
     def made_with(self) -> dict[str, Any]:
@@ -33,35 +63,28 @@ class Detect(Stage):
 
     @cached_property
     def detector(self) -> "Detector":
-        from .detectors import Detector
-
-        return Detector(self.settings.detect, self.device)
+        return load_detector(self.settings.detect, self.device)
 
     def compute(self, jobs: list[Job], photos: list[Image.Image]) -> list[Any]:
         return [
-            (photo.size, list(map(tuple, found)))
+            {"size": list(photo.size), "found": [detection._asdict() for detection in found]}
             for photo, found in zip(photos, self.detector(photos), strict=True)
         ]
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
-        (size, found), main = result, job[0]
-        catalog.execute(
-            "UPDATE photos SET (width, height, vehicles) = (?, ?, ?) WHERE id = ?",
-            (*size, len(found), main.photo),
-        )
-        if not found:
-            return
-        chief, *others = sorted(
-            found, key=lambda d: (-min(d[5], SURE), -(d[2] - d[0]) * (d[3] - d[1]))
-        )
-        # What was measured on the whole photo no longer holds.
-        catalog.execute(
-            "UPDATE boxes SET (x1, y1, x2, y2, kind, score, occlusion) = (?, ?, ?, ?, ?, ?, NULL) "
-            "WHERE id = ?",
-            (*chief, main.id),
-        )
-        catalog.database.executemany(
-            "INSERT INTO boxes (photo, origin, x1, y1, x2, y2, kind, score) "
-            "VALUES (?, 'detected', ?, ?, ?, ?, ?, ?)",
-            [(main.photo, *other) for other in others],
-        )
+        chief_first = sorted(result["found"], key=_prominence, reverse=True)
+        detections.store_detections(catalog, job[0].photo, result["size"], chief_first)
+
+    def undo(self, catalog: Catalog) -> None:
+        if detections.has_labelling_work(catalog):
+            raise InputError(
+                "Teachers or raters have labelled these boxes, and new boxes would lose that "
+                "work. Import the photos into a new data set to detect them afresh."
+            )
+        detections.forget_detections(catalog)
+
+
+def _prominence(found: dict[str, Any]) -> tuple[float, float]:
+    """Sure boxes go by their area, and come before the rest."""
+    area = (found["x2"] - found["x1"]) * (found["y2"] - found["y1"])
+    return min(found["score"], SURE), area

@@ -13,9 +13,8 @@ from .._shared.errors import InputError, choose
 from .._shared.vision.cache import cache_home
 from .._shared.vision.device import pick_device
 from .._shared.vision.embedder import batched
-from ..extras import need
-from ..pretrained import load_pretrained
-from ..settings import LEAST_SCORE, Detect
+from ..support.extras import need
+from ..support.pretrained import load_pretrained
 
 _OVERLAP = 0.7
 # DETR enlarges to 800 pixels, but was trained from 480 up; a small photo gains nothing beyond.
@@ -39,7 +38,8 @@ class Network(Protocol):
 
 
 class Transformers:
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, least_score: float, device: str) -> None:
+        self.least_score = least_score
         self.model, self.processor = load_pretrained(
             "AutoModelForObjectDetection", "AutoImageProcessor", name, device, "detect"
         )
@@ -57,7 +57,7 @@ class Transformers:
     def __call__(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
         found = self.processor.post_process_object_detection(
             self.model(**self.inputs(images)),
-            threshold=LEAST_SCORE,
+            threshold=self.least_score,
             target_sizes=[i.size[::-1] for i in images],
         )
         return [torch.column_stack([f["boxes"], f["scores"], f["labels"]]).cpu() for f in found]
@@ -66,7 +66,8 @@ class Transformers:
 class Yolo:
     """Ultralytics is AGPL-3.0. Its analytics and installs are off, and so is free unpickling."""
 
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, least_score: float, device: str) -> None:
+        self.least_score = least_score
         home = cache_home() / "ultralytics"
         home.mkdir(parents=True, exist_ok=True)
         # Settings of its own, so that turning analytics off does not touch the user's.
@@ -95,21 +96,21 @@ class Yolo:
 
     def __call__(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
         found = self.model.predict(
-            list(images), conf=LEAST_SCORE, device=self.device, verbose=False
+            list(images), conf=self.least_score, device=self.device, verbose=False
         )
         return [result.boxes.data.cpu() for result in found]
 
 
 class Detector:
-    """Finds the settings' classes, the likeliest first."""
+    """Finds the classes in `labels`, the likeliest first."""
 
-    def __init__(self, settings: Detect, device: str) -> None:
-        yolo = re.fullmatch(r"yolo11[nsmlx]|.*\.pt", settings.model)
-        self.network: Network = (Yolo if yolo else Transformers)(settings.model, device)
+    def __init__(
+        self, model: str, labels: Sequence[str], *, least_score: float, device: str
+    ) -> None:
+        yolo = re.fullmatch(r"yolo11[nsmlx]|.*\.pt", model)
+        self.network: Network = (Yolo if yolo else Transformers)(model, least_score, device)
         ids = {name: key for key, name in self.network.names.items()}
-        self.wanted = torch.tensor(
-            [choose(ids, name, "detector class") for name in settings.labels]
-        )
+        self.wanted = torch.tensor([choose(ids, name, "detector class") for name in labels])
         self.at_once = 1 if pick_device(device).type == "cpu" else 8
 
     def __call__(self, images: Sequence[Image.Image]) -> list[list[Detection]]:

@@ -8,20 +8,31 @@ import json
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
+from pydantic import Field
 
 from .._shared.errors import InputError
-from ..catalog import Catalog, open_catalog
-from ..extras import check, need
-from ..settings import LEAST_FACE_SCORE
-from .running import run_stage
-from .stage import Job, Stage
+from ..dataset.catalog import Catalog
+from ..dataset.columns import Column
+from ..dataset.settings import Section
+from ..stages.running import PhotoStage
+from ..stages.work import Job
+from ..support.extras import check, need
 
+FACES = Column("photos", "faces", str)  # JSON: each face's corners and score
+LEAST_FACE_SCORE = 0.2  # faces below this are not stored, so no threshold can be lower
 # The network knows faces of about 10 to 300 pixels, so a large photo is searched at two sizes.
 _LONG_SIDES = (1280, 320)
+_SAME_FACE_IOU = 0.3  # CenterFace's own
+
+
+class FaceSettings(Section):
+    model: str = ""
+    """A CenterFace .onnx file. If empty, that of the deface package."""
+    score: Annotated[float, Field(ge=LEAST_FACE_SCORE, le=1)] = 0.4
 
 
 class FaceFinder:
@@ -51,11 +62,9 @@ class FaceFinder:
         longest = max(image.size)
         sides = _LONG_SIDES if longest > 1.5 * _LONG_SIDES[1] else _LONG_SIDES[:1]
         found = np.concatenate([self._search(image, min(1, side / longest)) for side in sides])
-        kept: list[np.ndarray] = []
-        for face in found[np.argsort(-found[:, 4], kind="stable")]:
-            if not any(_overlap(face, other) > 0.3 for other in kept):
-                kept.append(face)
-        return [[round(float(value), 2) for value in face] for face in kept]
+        if len(found) > 1:
+            found = _without_repeats(found)
+        return [[round(float(value), 2) for value in face] for face in found]
 
     def _search(self, image: Image.Image, scale: float) -> np.ndarray:
         width, height = (max(1, round(side * scale)) for side in image.size)
@@ -72,16 +81,26 @@ class FaceFinder:
         return np.c_[centre - half, centre + half, heat[0, rows, columns]]
 
 
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
-    shared = (np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2])).clip(0).prod()
-    return float(shared / ((a[2:4] - a[:2]).prod() + (b[2:4] - b[:2]).prod() - shared))
+def _without_repeats(faces: np.ndarray) -> np.ndarray:
+    """Of rows (n, 5) that overlap, the surest. Most photos have no face, and never load torch."""
+    import torch
+    from torchvision.ops import nms
+
+    rows = torch.from_numpy(faces)
+    return faces[nms(rows[:, :4], rows[:, 4], _SAME_FACE_IOU).numpy()]
 
 
-class Faces(Stage):
+class Faces(PhotoStage):
     name = "faces"
+    help = "Find the faces that are blurred in whatever is shown, sent or exported."
+    sections = {"faces": FaceSettings}
+    paper = {"faces": {"score": 0.3}}
+    columns = (FACES,)
     batch_size = 32
-    pending = "faces IS NULL"
-    undo = ("UPDATE photos SET faces = NULL",)
+
+    @classmethod
+    def check_installed(cls) -> None:
+        check("deface", "build")
 
     @cached_property
     def finder(self) -> FaceFinder:
@@ -91,19 +110,4 @@ class Faces(Stage):
         return [self.finder(photo) for photo in photos]
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
-        catalog.execute(
-            "UPDATE photos SET faces = ? WHERE id = ?", (json.dumps(result), job[0].photo)
-        )
-
-
-def find_faces(dataset: Path, *, alone: bool = True) -> None:
-    """Search the photos that are not searched yet. With none left, it takes no lock."""
-    with open_catalog(dataset) as catalog:
-        if not next(catalog.boxes(Faces.pending), None):
-            return
-    if not alone:  # the other processes of a launch would time out while they wait
-        raise InputError(
-            f"Some photos are not searched for faces yet. Run `camit faces {dataset}` first."
-        )
-    with open_catalog(dataset, write=True) as catalog:
-        run_stage(catalog, Faces(catalog.settings))
+        catalog.write(job[0].photo, {FACES: json.dumps(result)})

@@ -5,18 +5,32 @@ As in the appendix the crop is dropped; the authors' code drops its whole photo.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
+from pydantic import Field
 
 from .._shared.vision.images import Corners
-from ..catalog import Box, Catalog
+from ..dataset.boxes import Box, by_photo
+from ..dataset.catalog import Catalog
+from ..dataset.columns import Column
+from ..dataset.detections import IN_THE_PHOTO
+from ..dataset.rules import Threshold
+from ..dataset.settings import Section
+from ..stages.running import PhotoStage
+from ..stages.work import Job
 from .detect import SURE
-from .stage import Job, Stage
 
+RATIO = Column("boxes", "occlusion")
 # A mask lies within its box, so boxes that share less than this need no mask.
 _TOUCHING = 0.02
+
+
+class OcclusionSettings(Section):
+    model: str = "facebook/sam2.1-hiera-tiny"
+    ratio: Annotated[float, Field(gt=0, le=1)] = 0.2
+    """Drop a box if another object's mask covers this share of it."""
 
 
 def containment(box: Corners, mask: np.ndarray) -> float:
@@ -36,7 +50,7 @@ def in_the_way(box: Box, other: Box) -> bool:
 
 class Segmenter:
     def __init__(self, name: str, device: str) -> None:
-        from ..pretrained import load_pretrained
+        from ..support.pretrained import load_pretrained
 
         self.model, self.processor = load_pretrained(
             "Sam2Model", "Sam2Processor", name, device, "occlusion"
@@ -56,15 +70,19 @@ class Segmenter:
         with torch.no_grad():
             output = self.model(**inputs)
         best = output.pred_masks[0, range(len(boxes)), output.iou_scores[0].argmax(1)]
-        return self.processor.post_process_masks([best[:, None].cpu()], inputs["original_sizes"])[
-            0
-        ][:, 0].numpy()
+        (masks,) = self.processor.post_process_masks(
+            [best[:, None].cpu()], inputs["original_sizes"]
+        )
+        return masks[:, 0].numpy()
 
 
-class Occlusion(Stage):
+class Occlusion(PhotoStage):
     name = "occlusion"
-    pending = "occlusion IS NULL"
-    undo = ("UPDATE boxes SET occlusion = NULL",)
+    help = "Drop boxes that another object hides."
+    sections = {"occlusion": OcclusionSettings}
+    paper = {"occlusion": {"model": "facebook/sam2.1-hiera-large"}}
+    columns = (RATIO,)
+    rules = (Threshold(RATIO, "at least", "ratio", "hidden by another vehicle"),)
 
     @cached_property
     def segmenter(self) -> Segmenter:
@@ -72,10 +90,7 @@ class Occlusion(Stage):
 
     def jobs(self, catalog: Catalog) -> Iterator[Job]:
         """With the photo's dropped boxes: one that is too small to keep can still hide another."""
-        return catalog.by_photo(
-            f"boxes.dropped IS NULL AND {self.pending}",
-            beside="iif(outlined, origin = 'imported', origin <> 'replaced')",
-        )
+        return by_photo(catalog, self.pending, give=IN_THE_PHOTO)
 
     def open(self, job: Job) -> Image.Image:
         return super().open(job) if self.occluders(job) else Image.new("RGB", (1, 1))
@@ -88,22 +103,15 @@ class Occlusion(Stage):
 
     def _ratios(self, job: Job, photo: Image.Image) -> list[float]:
         others = self.occluders(job)
-        masks: Any = (
-            self.segmenter(photo, [other.crop.corners for other in others]) if others else []
-        )
-        pairs = list(zip(others, masks, strict=True))
-        return [
-            max(
-                (
-                    containment(box.crop.corners, m)
-                    for o, m in pairs
-                    if box.crop.corners and in_the_way(box, o)
-                ),
-                default=0.0,
-            )
-            for box in job
-        ]
-
-    def record(self, catalog: Catalog, job: Job, result: Any) -> None:
-        rows = [(round(ratio, 4), box.id) for box, ratio in zip(job, result, strict=True)]
-        catalog.database.executemany("UPDATE boxes SET occlusion = ? WHERE id = ?", rows)
+        if not others:
+            return [0.0] * len(job)
+        masks = self.segmenter(photo, [other.crop.corners for other in others])
+        ratios = []
+        for box in job:
+            covered = [
+                containment(box.crop.corners, mask)
+                for other, mask in zip(others, masks, strict=True)
+                if box.crop.corners and in_the_way(box, other)
+            ]
+            ratios.append(round(max(covered, default=0.0), 4))
+        return ratios

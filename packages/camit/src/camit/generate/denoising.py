@@ -6,6 +6,7 @@ import peft
 import torch
 from torch import Tensor
 
+from .._shared.errors import argument
 from ..training.task import Task
 
 TARGETS = ["to_q", "to_k", "to_v", "to_out.0"]
@@ -30,8 +31,6 @@ def min_snr_weight(alpha_bar: Tensor, gamma: float, *, velocity: bool) -> Tensor
 class Denoising(Task):
     """`scheduler` is a DDPM scheduler with the pipeline's noise levels."""
 
-    smaller = "--batch-size or --resolution, or raise --accumulate"
-
     def __init__(self, unet: Any, scheduler: Any, gamma: float | None = None) -> None:
         super().__init__()
         self.unet, self.scheduler, self.gamma = unet, scheduler, gamma
@@ -49,6 +48,12 @@ class Denoising(Task):
                 scheduler.alphas_cumprod.to(z.device)[t], self.gamma, velocity=velocity
             )
         return error.mean()
+
+    def to_save_memory(self) -> str:
+        return (
+            f"Lower {argument('batch_size')} or {argument('resolution')}, "
+            f"or raise {argument('accumulate')}"
+        )
 
     def optimiser(self, lr: float) -> torch.optim.Optimizer:
         return torch.optim.AdamW(

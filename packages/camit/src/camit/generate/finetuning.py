@@ -11,13 +11,13 @@ import numpy as np
 import peft
 import torch
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from .._shared.state import atomic_folder, locked
-from ..catalog import open_catalog
 from ..encoders.series import split_digests
-from ..extras import need
-from ..filter.faces import find_faces
-from ..listing import Listing
+from ..pipeline.building import find_faces
+from ..pipeline.opening import open_catalog
+from ..support.extras import need
+from ..support.listing import Listing
 from ..training.crops import digest
 from ..training.curves import draw_curves, training_table
 from ..training.loop import Log, accelerator_for, train
@@ -55,7 +55,7 @@ def train_adapter(
         pipe = load_pipeline(pipeline, device)
         size = resolution or pipe.unet.config.sample_size * pipe.vae_scale_factor
         if size % 8:
-            raise InputError("--resolution must be a multiple of 8.")
+            raise InputError(f"{argument('resolution')} must be a multiple of 8.")
         if not keep_faces:
             find_faces(dataset, alone=accelerator.num_processes == 1)
         with open_catalog(dataset) as catalog:

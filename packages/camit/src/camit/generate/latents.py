@@ -21,8 +21,8 @@ from .._shared.errors import InputError
 from .._shared.vision.cache import cache_home
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage
-from ..catalog import Box
-from ..pixels import open_photo
+from ..dataset.boxes import Box
+from ..dataset.pixels import open_photo
 
 # Two fixed random crops, the second flipped, stand in for a fresh one in each epoch.
 VIEWS = 2

@@ -6,16 +6,18 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from .._shared.errors import InputError
-from ..catalog import Box, open_catalog
-from ..pixels import open_photo
-from ..training.crops import training_boxes
+from ..dataset.boxes import Box, boxes
+from ..dataset.columns import FOR_TESTING, KEPT, LABELLED
+from ..dataset.pixels import open_photo
+from ..dataset.splitting import training_boxes
+from ..pipeline.opening import open_catalog
 
 
 def whole_photos(dataset: Path) -> tuple[list[Box], list[Box]]:
     """A box for each training photo, and one for each test photo."""
     with open_catalog(dataset) as catalog:
         train = _largest(box for box in training_boxes(catalog) if box.label)
-        test = _largest(catalog.boxes("split = 'test' AND label IS NOT NULL"))
+        test = _largest(boxes(catalog, KEPT & FOR_TESTING & LABELLED))
     if not train:
         raise InputError(
             f"{dataset} has no labelled training photos. See `camit status {dataset}`."
@@ -23,13 +25,13 @@ def whole_photos(dataset: Path) -> tuple[list[Box], list[Box]]:
     return train, test
 
 
-def _largest(boxes: Iterable[Box]) -> list[Box]:
+def _largest(some: Iterable[Box]) -> list[Box]:
     def area(box: Box) -> float:
         x1, y1, x2, y2 = box.crop.corners or (0, 0, 0, 0)
         return (x2 - x1) * (y2 - y1)
 
     return sorted(
-        {box.photo: box for box in sorted(boxes, key=area)}.values(), key=lambda box: box.id
+        {box.photo: box for box in sorted(some, key=area)}.values(), key=lambda box: box.id
     )
 
 

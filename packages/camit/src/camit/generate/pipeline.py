@@ -10,12 +10,12 @@ from typing import Any, Self
 import torch
 from PIL import Image
 
-from .._shared.errors import InputError, choose, first_line, is_out_of_memory
+from .._shared.errors import InputError, argument, choose, first_line, is_out_of_memory
 from .._shared.state import check_version
 from .._shared.tables import loose
 from .._shared.vision.device import pick_device
 from .._shared.vision.embedder import batched
-from ..extras import need
+from ..support.extras import need
 
 FILE, VERSION = "adapter.json", 1
 WEIGHTS = "pytorch_lora_weights.safetensors"
@@ -94,7 +94,8 @@ def load_pipeline(
     except Exception as error:  # the hub's client and each part have types of their own
         reason = first_line(error)
         raise InputError(
-            f"Cannot load the pipeline {name} ({reason}). Give --pipeline a folder or a hub name."
+            f"Cannot load the pipeline {name} ({reason}). "
+            f"Give {argument('pipeline')} a folder or a hub name."
         ) from error
     pipeline.set_progress_bar_config(disable=True)
     return pipeline.to(device, torch.float16 if half and device.type == "cuda" else torch.float32)
@@ -137,7 +138,9 @@ class Sampler:
                 ).images
             except (MemoryError, RuntimeError) as error:
                 if is_out_of_memory(error):
-                    raise InputError("Memory ran out while sampling. Lower --batch-size.") from None
+                    raise InputError(
+                        f"Memory ran out while sampling. Lower {argument('batch_size')}."
+                    ) from None
                 raise
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from .._shared.console import progress
+from .._shared.filenames import distinct_name
 from .._shared.state import atomic_write
-from ..names import file_name
 from .pipeline import Adapter, Sampler, caption, sheet
 
 
@@ -31,7 +31,7 @@ def sample(
         (years or adapter.classes[label]) if adapter.year_aware else [None]
     )
     pipe = sampler.load(pipeline or adapter.pipeline, folder, checked=True)
-    name, rows = file_name(label), []
+    name, rows = distinct_name(label), []
     with progress("Sampling", len(seeds) * len(asked)) as advance:
         for seed in seeds:
             row = []

@@ -9,8 +9,8 @@ from PIL import Image
 from .._shared.metrics.common import mean
 from .._shared.results import ResultTable, p_value, percent
 from .._shared.vision.images import jpeg, read_image
-from ..catalog import Box
-from ..drift import SHOWN_TIMES
+from ..ageing.drift import SHOWN_TIMES
+from ..dataset.boxes import Box
 from .photos import square
 from .pipeline import sheet
 

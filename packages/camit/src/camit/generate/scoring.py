@@ -16,19 +16,20 @@ from PIL import Image
 
 from .._shared.console import progress
 from .._shared.errors import InputError
+from .._shared.filenames import distinct_name
 from .._shared.metrics.common import mean
 from .._shared.state import atomic_write
 from .._shared.stats import wilcoxon
 from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import UnreadableImage
-from ..catalog import Box, open_catalog
+from ..ageing.drift import class_drift
 from ..classifiers.dated import DatedKernelRidge
-from ..distances import kid, unit
-from ..drift import class_drift
+from ..dataset.boxes import Box
+from ..dataset.features import Features
 from ..encoders.series import warn_if_split_changed
-from ..features import Features
-from ..listing import Listing
-from ..names import file_name
+from ..pipeline.opening import open_catalog
+from ..support.distances import kid, unit
+from ..support.listing import Listing
 from .photos import square, whole_photos
 from .pipeline import WEIGHTS, Adapter, Sampler, caption
 from .scorecard import Cell, column, draw_scores, score_tables
@@ -148,7 +149,7 @@ def _generate(
     made_by.update((folder / WEIGHTS).read_bytes() if folder else b"")
     home = out / f"{folder.resolve().name if folder else 'base'}-{made_by.hexdigest()[:8]}"
     files = {
-        (label, year): [home / file_name(label) / str(year) / f"{i}.png" for i in range(count)]
+        (label, year): [home / distinct_name(label) / str(year) / f"{i}.png" for i in range(count)]
         for (label, year), count in counts.items()
     }
     todo = {

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._shared.errors import InputError
-from ..catalog import Catalog
+from ..dataset.catalog import Catalog
+from ..dataset.verdicts import judged_by, reviewable
 
 PAGE = 24
-# A rater sees the label as it was before any verdict, so that no one sees another's.
-SHOWN = "coalesce(given, agreed)"
 
 
 class Queues:
@@ -17,13 +16,7 @@ class Queues:
 
     def __init__(self, catalog: Catalog) -> None:
         cells: dict[tuple[str, int], int] = {}
-        rows = catalog.pages(
-            f"SELECT boxes.id, {SHOWN}, year, (SELECT min(iif(votes.label IS {SHOWN}, confidence, "
-            "-confidence)) "
-            "FROM votes WHERE box = boxes.id) FROM boxes JOIN photos ON photos.id = photo "
-            f"WHERE boxes.id > ? AND {SHOWN} IS NOT NULL AND coalesce(boxes.dropped, 'review') = "
-            "'review' ORDER BY boxes.id"
-        )
+        rows = reviewable(catalog)
         excluded = {name.lower() for name in catalog.settings.exclude}
         table = np.fromiter(
             (
@@ -67,12 +60,7 @@ class Queues:
 
     def seen(self, catalog: Catalog, rater: str, queue: str | None = None) -> np.ndarray:
         """Whether the rater has judged each box; with `queue`, on a finished page of that one."""
-        rows = catalog.execute(
-            f"SELECT box FROM verdicts JOIN boxes ON id = box WHERE rater = ? AND shown = {SHOWN} "
-            "AND (?2 IS NULL OR queue = ?2)",
-            (rater, queue),
-        )
-        return np.isin(self.ids, np.fromiter((box for (box,) in rows), np.int64))
+        return np.isin(self.ids, np.fromiter(judged_by(catalog, rater, queue), np.int64))
 
     def progress(self, seen: np.ndarray) -> dict[str, Any]:
         done = np.bincount(self._cell[seen], minlength=len(self._sizes))

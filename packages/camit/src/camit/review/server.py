@@ -21,10 +21,13 @@ from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.tables import clean_name
 from .._shared.vision.images import jpeg
-from ..catalog import Box, Catalog, open_catalog
-from ..pixels import open_photo
-from .queues import PAGE, SHOWN, Queues
-from .verdicts import Verdict, record
+from ..dataset.boxes import Box, one_box
+from ..dataset.catalog import Catalog
+from ..dataset.pixels import open_photo
+from ..dataset.verdicts import Verdict, card, record
+from ..dataset.votes import votes_on
+from ..pipeline.opening import open_catalog
+from .queues import PAGE, Queues
 
 TOKEN = "CAMIT_REVIEW_TOKEN"
 _FILES = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}
@@ -35,7 +38,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _MAX_BODY = 2**20
-_ROLES = ("first", "second", "first student", "second student", "student")
 
 Name = Annotated[str, Field(max_length=200, pattern=r"\S"), AfterValidator(clean_name)]
 Rater = Annotated[Name, AfterValidator(str.casefold)]
@@ -148,7 +150,7 @@ def make_app(dataset: Path, token: str | None = None) -> FastAPI:
             if number is None:
                 number = int(seen.argmin()) // PAGE if len(seen) else 0
             keys = queues.ids[order[number * PAGE : (number + 1) * PAGE]].tolist()
-            cards = [card for key in keys if (card := _card(catalog, key, rater))["label"]]
+            cards = [one for key in keys if (one := _card(catalog, key, rater))["label"]]
         return JSONResponse({"number": number, "pages": -(-len(order) // PAGE), "boxes": cards})
 
     @app.post("/api/verdicts")
@@ -165,7 +167,7 @@ def make_app(dataset: Path, token: str | None = None) -> FastAPI:
     @app.get("/photo/{key}")
     def photo(key: int, whole: bool = False) -> Response:
         with open_catalog(dataset) as catalog:
-            if not (box := catalog.box(key) if 0 <= key < 2**63 and key in queues else None):
+            if not (box := one_box(catalog, key) if 0 <= key < 2**63 and key in queues else None):
                 raise HTTPException(404, "There is no such box.")
         return Response(
             jpeg(_picture(box, whole), 85),
@@ -177,29 +179,11 @@ def make_app(dataset: Path, token: str | None = None) -> FastAPI:
 
 
 def _card(catalog: Catalog, key: int, rater: str) -> dict[str, Any]:
-    label, year, title = catalog.execute(
-        f"SELECT {SHOWN}, year, title FROM boxes JOIN photos ON photos.id = photo "
-        "WHERE boxes.id = ?",
-        [key],
-    ).fetchone()
-    votes = catalog.execute(
-        "SELECT role, model, label, confidence FROM votes WHERE box = ?", [key]
-    ).fetchall()
-    own = catalog.execute(
-        "SELECT correct, correction, queue FROM verdicts WHERE box = ? AND rater = ? AND shown = ?",
-        (key, rater, label),
-    ).fetchone()
-    return {
-        "id": key,
-        "label": label,
-        "year": year,
-        "title": title,
-        "votes": [
-            dict(zip(("role", "model", "label", "confidence"), v, strict=True))
-            for v in sorted(votes, key=lambda v: _ROLES.index(v[0]))
-        ],
-        "verdict": own and {"correct": bool(own[0]), "correction": own[1], "queue": own[2]},
-    }
+    votes = [
+        {"role": role, "model": vote.model, "label": vote.label, "confidence": vote.confidence}
+        for role, vote in votes_on(catalog, key).items()
+    ]
+    return {**card(catalog, key, rater), "votes": votes}
 
 
 def _picture(box: Box, whole: bool) -> Image.Image:

@@ -1,68 +1,18 @@
-"""Stores raters' verdicts, lets their majority set the label, and sums them up."""
+"""Sums up the raters' verdicts."""
 
 from collections import Counter
-from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from .._shared.errors import InputError
 from .._shared.results import ResultTable, percent
 from .._shared.stats import fleiss_kappa, wilson_interval
-from ..catalog import Catalog
-from ..judging import judge
-from ..listing import Listing
-from .queues import SHOWN
+from ..dataset.catalog import Catalog
+from ..dataset.verdicts import all_verdicts
+from ..support.listing import Listing
 
 # A class is one to drop when its accuracy is below this with 95% confidence.
 LEAST_ACCURACY = 0.9
-
-
-class Verdict(NamedTuple):
-    """`correct` is None to take a verdict back. `queue` is set once its whole page is judged."""
-
-    box: int
-    shown: str
-    correct: bool | None
-    correction: str | None = None
-    queue: str | None = None
-
-
-def record(catalog: Catalog, rater: str, verdicts: Sequence[Verdict]) -> None:
-    """Store all or none, on disk before it returns."""
-    catalog.execute("BEGIN IMMEDIATE")
-    for verdict in verdicts:
-        photo, shown = catalog.execute(
-            f"SELECT photo, {SHOWN} FROM boxes WHERE id = ?", [verdict.box]
-        ).fetchone()
-        if shown != verdict.shown:
-            raise InputError("A label has changed since the page was loaded. Load it again.")
-        catalog.execute("DELETE FROM verdicts WHERE box = ? AND rater = ?", (verdict.box, rater))
-        if verdict.correct is not None:
-            catalog.execute("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", (rater, *verdict))
-        _settle(catalog, verdict.box, shown)
-        judge(catalog.database, catalog.settings, [photo])
-    catalog.database.commit()
-
-
-def _settle(catalog: Catalog, box: int, shown: str) -> None:
-    """If most raters flag it, it takes the label that most of those give, or else is rejected."""
-    votes = catalog.execute(
-        "SELECT rater, correct, correction FROM verdicts WHERE box = ? AND shown = ? "
-        "ORDER BY rater",
-        (box, shown),
-    ).fetchall()
-    against = [correction for _, correct, correction in votes if not correct]
-    flagged, named = 2 * len(against) > len(votes), Counter(filter(None, against))
-    corrected = next((name for name, n in named.items() if flagged and 2 * n > named.total()), None)
-    raters = (
-        "raters: " + ", ".join(rater for rater, _, name in votes if name == corrected)
-        if corrected
-        else None
-    )
-    catalog.execute(
-        "UPDATE boxes SET corrected = ?, raters = ?, rejected = ? WHERE id = ?",
-        (corrected, raters, shown if flagged and not corrected else None, box),
-    )
 
 
 class _Item(NamedTuple):
@@ -74,10 +24,7 @@ class _Item(NamedTuple):
 
 def summary(catalog: Catalog) -> Listing:
     """Majority accuracy and agreement. Only the audit is a random sample of the data set."""
-    rows = catalog.execute(
-        "SELECT box, shown, correct, queue FROM verdicts JOIN boxes ON id = box "
-        f"WHERE shown = {SHOWN} ORDER BY box"
-    )
+    rows = all_verdicts(catalog)
     items = [
         _Item(
             own[0][1],

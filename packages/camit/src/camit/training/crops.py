@@ -1,4 +1,4 @@
-"""The crops that may be trained on, and random views of them."""
+"""Decoded crops for training, and random views of them."""
 
 import hashlib
 import math
@@ -10,23 +10,13 @@ from PIL import Image
 
 from .._shared.errors import InputError
 from .._shared.vision.images import UnreadableImage, read_image
-from ..catalog import Box, Catalog
+from .._shared.vision.pixels import square
+from ..dataset.boxes import Box
 
 _CACHE_BYTES = 2**30
-
-
-def training_boxes(catalog: Catalog) -> list[Box]:
-    """The kept boxes, labelled or not, that share no photo, group or copy with a test box."""
-    loose = catalog.one(
-        "SELECT count(*) FROM boxes WHERE label IS NOT NULL AND split IS NULL AND dropped IS NULL"
-    )
-    if loose:
-        raise InputError(
-            f"{loose:,} labelled crops are in no split, so test crops could be trained on. "
-            f"Run `camit split {catalog.folder}` first."
-        )
-    tested = {box.group for box in catalog.any_boxes("split = 'test'")}
-    return [box for box in catalog.boxes("held_out IS NULL") if box.group not in tested]
+_MOST_STAND_INS = 1000
+_WIDEST = 4 / 3  # a view's aspect, either way up
+_TRIES = 10  # as in torchvision's RandomResizedCrop
 
 
 def digest(boxes: Iterable[Box]) -> str:
@@ -41,50 +31,65 @@ class Crops:
     """Decoded crops with a short side of at most `side`. The first gigabyte stays in memory."""
 
     def __init__(self, boxes: Sequence[Box], side: int) -> None:
-        self.boxes, self.side = boxes, side
-        self._kept: dict[int, Image.Image] = {}
+        self.boxes = boxes
+        self.side = side
         self.bad: set[int] = set()
+        self._kept: dict[int, np.ndarray] = {}
         self._room = _CACHE_BYTES
 
-    def get(self, index: int) -> tuple[Image.Image, Box]:
-        """A crop and its box. One that cannot be read is named, and the next stands in for it."""
-        for step in range(min(len(self.boxes), 1000)):
+    def get(self, index: int) -> tuple[np.ndarray, Box]:
+        """A crop (H, W, 3) and its box. One that cannot be read is named; the next stands in."""
+        for step in range(min(len(self.boxes), _MOST_STAND_INS)):
             i = (index + step) % len(self.boxes)
+            if i in self._kept:
+                return self._kept[i], self.boxes[i]
             try:
                 if i not in self.bad:
-                    return self._kept.get(i) or self._decode(i), self.boxes[i]
+                    return self._decode(i), self.boxes[i]
             except UnreadableImage as error:
                 self.bad.add(i)
                 warnings.warn(f"{error} Skipped.", stacklevel=2)
         raise InputError("The photos cannot be read. If they were moved, move them back.")
 
-    def _decode(self, i: int) -> Image.Image:
+    def image(self, index: int) -> Image.Image:
+        return Image.fromarray(self.get(index)[0])
+
+    def _decode(self, i: int) -> np.ndarray:
         image = read_image(self.boxes[i].crop, min_side=self.side)
-        if (scale := self.side / min(image.size)) < 1:
+        scale = self.side / min(image.size)
+        if scale < 1:
             size = round(image.width * scale), round(image.height * scale)
             image = image.resize(size, Image.Resampling.BICUBIC)
+        pixels = np.array(image)
         if self._room > 0:
-            self._kept[i] = image
-            self._room -= 4 * image.width * image.height
-        return image
+            self._kept[i] = pixels
+            self._room -= pixels.nbytes
+        return pixels
 
 
 def random_crop(
-    image: Image.Image, size: int, least_area: float, rng: np.random.Generator
+    pixels: np.ndarray, size: int, least_area: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """A random resized crop with an aspect of 3:4 to 4:3, as bytes (3, size, size)."""
-    width, height = image.size
-    for area, aspect in rng.random((10, 2)).tolist():
-        pixels, ratio = (
-            width * height * (least_area + area * (1 - least_area)),
-            (4 / 3) ** (2 * aspect - 1),
-        )
-        w, h = math.sqrt(pixels * ratio), math.sqrt(pixels / ratio)
+    """A random part of an image (H, W, 3), with an aspect of 3:4 to 4:3, as (3, size, size)."""
+    height, width, _ = pixels.shape
+    for area_draw, aspect_draw in rng.random((_TRIES, 2)).tolist():
+        area = width * height * (least_area + area_draw * (1 - least_area))
+        aspect = _WIDEST ** (2 * aspect_draw - 1)
+        w = math.sqrt(area * aspect)
+        h = math.sqrt(area / aspect)
         if w <= width and h <= height:
-            x, y = rng.random() * (width - w), rng.random() * (height - h)
+            x = rng.random() * (width - w)
+            y = rng.random() * (height - h)
             break
-    else:  # too wide or tall for any such crop: take its centre
-        w, h = min(width, height * 4 / 3), min(height, width * 4 / 3)
-        x, y = (width - w) / 2, (height - h) / 2
-    box = x, y, min(x + w, width), min(y + h, height)
-    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box)).transpose(2, 0, 1)
+    else:  # too wide or tall for any such part: take its centre
+        w = min(width, height * _WIDEST)
+        h = min(height, width * _WIDEST)
+        x = (width - w) / 2
+        y = (height - h) / 2
+    part = pixels[_whole_pixels(y, h, height), _whole_pixels(x, w, width)]
+    return square(part, size, squash=True).transpose(2, 0, 1)
+
+
+def _whole_pixels(start: float, length: float, limit: int) -> slice:
+    first = min(round(start), limit - 1)
+    return slice(first, max(round(start + length), first + 1))

@@ -1,7 +1,7 @@
 """Shows finished runs. A record has a ``folder``, ``samples``, ``processes`` and a ``log``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from .._shared.results import ResultTable, percent
 
@@ -9,20 +9,36 @@ if TYPE_CHECKING:
     from .._shared.report import Report
 
 
+class Trained(TypedDict):
+    """One finished run. It also holds the settings that it ran with, as ``training.json`` does.
+
+    Attributes:
+        folder: Where the result is.
+        samples: How many crops or photos it was trained on.
+        processes: How many trained together.
+        log: The ``loss`` and ``lr`` of each epoch, and the ``seconds`` and ``loading_seconds``.
+    """
+
+    folder: str
+    samples: int
+    processes: int
+    log: dict[str, Any]
+
+
 def training_table(records: list[dict[str, Any]], note: str) -> ResultTable:
-    rows = [
-        [
-            r["folder"],
-            f"{r['samples']:,}",
-            *(f"{log['loss'][i]:.3f}" if log["loss"] else "" for i in (0, -1)),
-            f"{r['processes'] * log['seconds'] / 3600:.3f}",
-            percent(log["loading_seconds"] / log["seconds"]) if log["seconds"] else "",
-        ]
-        for r in records
-        for log in [r["log"]]
-    ]
+    rows = list(map(_row, records))
     columns = ["Folder", "Samples", "First loss", "Last loss", "Device hours", "Loading, %"]
     return ResultTable("Training", columns, rows, note)
+
+
+def _row(record: dict[str, Any]) -> list[str]:
+    log = record["log"]
+    row = [record["folder"], f"{record['samples']:,}"]
+    if not log["loss"]:  # a copy of its start
+        return [*row, "", "", "", ""]
+    hours = record["processes"] * log["seconds"] / 3600
+    loading = percent(log["loading_seconds"] / log["seconds"])
+    return [*row, f"{log['loss'][0]:.3f}", f"{log['loss'][-1]:.3f}", f"{hours:.3f}", loading]
 
 
 def draw_curves(records: list[dict[str, Any]], report: "Report") -> None:

@@ -7,9 +7,8 @@ and a resumed run equals an unbroken one. Checkpoints hold arrays and JSON, neve
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,14 +19,16 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from .._shared.console import progress, say
-from .._shared.errors import InputError, is_out_of_memory
+from .._shared.errors import InputError, argument, is_out_of_memory
 from .._shared.state import load_state, save_state, uninterrupted
-from .._shared.vision.device import pick_device
+from .._shared.vision.device import pick_device, stack_on
+from .._shared.vision.loader import batched, prefetch
 from .recipe import Recipe
 from .task import Task
 
 _KIND, _VERSION = "camit checkpoint", 1
 _SAVE_SECONDS = 300
+_WORK_PER_SAVE = 20  # short epochs skip checkpoints, so that saving takes under 5% of the time
 # Gives one sample's arrays, from its index and a generator of its own.
 Loader = Callable[[int, np.random.Generator], Sequence[Any]]
 
@@ -88,35 +89,27 @@ def train(
     recipe.check_size(count, "training samples")
     accelerator, device = accelerator_for(recipe.device)
     if recipe.batch_size % (parts := accelerator.num_processes * recipe.accumulate):
-        raise InputError(f"--batch-size must be a multiple of {parts}, to be shared out evenly.")
+        raise InputError(
+            f"{argument('batch_size')} must be a multiple of {parts}, to be shared out evenly."
+        )
     run = _Run(task, recipe, accelerator, device, checkpoint, {**identity, "seed": recipe.seed})
     log, per_epoch = run.log, count // recipe.batch_size * recipe.batch_size
     left = (recipe.epochs - log.epoch) * per_epoch - log.seen
-    with (
-        ThreadPoolExecutor(_threads()) as pool,
-        progress(title, max(left, 0) // recipe.batch_size) as advance,
-    ):
+    batches = _batches(load, count, recipe, log, accelerator, device)
+    with closing(batches), progress(title, max(left, 0) // recipe.batch_size) as advance:
         try:
-            for batch in _batches(load, count, recipe, log, accelerator, pool):
+            for batch in batches:
                 with uninterrupted():  # Ctrl-C waits for the step, so that it can be saved
                     task.epoch = log.epoch + min(log.seen / per_epoch, 1)
                     loss = run.step(batch)
-                    log.seen, log.total = (
-                        log.seen + recipe.batch_size,
-                        log.total + loss * recipe.batch_size,
-                    )
-                    if ended := log.seen + recipe.batch_size > count:
-                        log.loss.append(log.total / log.seen)
-                        log.lr.append(run.optimiser.param_groups[0]["lr"])
-                        log.epoch, log.seen, log.total = log.epoch + 1, 0, 0.0
-                    run.save(
-                        after=0
-                        if log.epoch == recipe.epochs
-                        else 20 * run.save_seconds
-                        if ended
-                        else _SAVE_SECONDS
-                    )
-                if ended:
+                    log.seen += recipe.batch_size
+                    log.total += loss * recipe.batch_size
+                    epoch_ended = log.seen + recipe.batch_size > count
+                    if epoch_ended:
+                        run.end_epoch()
+                    else:
+                        run.save(after=_SAVE_SECONDS)
+                if epoch_ended:
                     after_epoch(log)
                 advance(1, f"loss {loss:.3f}")
         except KeyboardInterrupt:
@@ -127,44 +120,44 @@ def train(
     return log
 
 
-def _threads() -> int:
-    return max(1, min(16, (os.cpu_count() or 2) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) // 2))
-
-
 def _batches(
     load: Loader,
     count: int,
     recipe: Recipe,
     log: Log,
     accelerator: Accelerator,
-    pool: ThreadPoolExecutor,
-) -> Iterator[list[Tensor]]:
-    """This process's share of each batch. Threads load the next while this one is trained on."""
+    device: torch.device,
+) -> Generator[list[Tensor], None, None]:
+    """This process's share of each batch, on its device. Threads load two batches ahead."""
+    size = recipe.batch_size
+    share = size // accelerator.num_processes
+    offset = share * accelerator.process_index
 
-    def piece(epoch: int, rows: np.ndarray) -> list[Sequence[Any]]:
-        return [load(i, np.random.default_rng([recipe.seed, epoch, i])) for i in rows.tolist()]
+    def places(first_epoch: int, seen: int) -> Iterator[tuple[int, int]]:
+        """The epoch and index of each sample that is still to come."""
+        # A batch that has grown since the checkpoint still gets one step of that epoch.
+        first = min(seen, count - size)
+        for epoch in range(first_epoch, recipe.epochs):
+            order = np.random.default_rng([recipe.seed, epoch]).permutation(count)
+            for start in range(first, count - size + 1, size):
+                for index in order[start + offset : start + offset + share].tolist():
+                    yield epoch, index
+            first = 0
 
-    def submit(epoch: int, seen: int) -> Iterator[list[Any]]:
-        for now in range(epoch, recipe.epochs):
-            order = np.random.default_rng([recipe.seed, now]).permutation(count)
-            # A batch that has grown since the checkpoint still gets one step of that epoch.
-            first = min(seen, count - recipe.batch_size) if now == epoch else 0
-            for start in range(first, count - recipe.batch_size + 1, recipe.batch_size):
-                shares = np.split(
-                    order[start : start + recipe.batch_size], accelerator.num_processes
-                )
-                own = np.array_split(shares[accelerator.process_index], _threads())
-                yield [pool.submit(piece, now, rows) for rows in own]
+    def load_at(place: tuple[int, int]) -> Sequence[Any]:
+        epoch, index = place
+        return load(index, np.random.default_rng([recipe.seed, epoch, index]))
 
-    jobs = submit(log.epoch, log.seen)
-    coming = next(jobs, None)
-    while coming:
-        began, current, coming = time.perf_counter(), coming, next(jobs, None)
-        samples = [sample for job in current for sample in job.result()]
-        batch = [torch.from_numpy(np.stack(column)) for column in zip(*samples, strict=True)]
-        log.loading_seconds += (waited := time.perf_counter() - began)
+    samples = prefetch(load_at, places(log.epoch, log.seen), ahead=2 * share)
+    began = time.perf_counter()
+    for loaded in batched(samples, share):
+        columns = zip(*loaded, strict=True)
+        batch = [stack_on(device, list(map(np.asarray, column))) for column in columns]
+        waited = time.perf_counter() - began
+        log.loading_seconds += waited
         log.seconds += waited
         yield batch
+        began = time.perf_counter()
 
 
 class _Run:
@@ -191,7 +184,9 @@ class _Run:
         self.saved_at, self.save_seconds = time.perf_counter(), 0.0  # so the first epoch is saved
 
     def step(self, batch: list[Tensor]) -> float:
-        began, recipe, total = time.perf_counter(), self.recipe, torch.zeros((), device=self.device)
+        began = time.perf_counter()
+        recipe = self.recipe
+        total = torch.zeros((), device=self.device)
         place = [recipe.seed, self.log.epoch, self.log.seen, self.accelerator.process_index]
         torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
         self.task.train()
@@ -205,7 +200,7 @@ class _Run:
                     self.accelerator.no_sync(self.model) if i < recipe.accumulate else nullcontext()
                 ):
                     with torch.autocast(self.device.type, self.half, enabled=bool(self.half)):
-                        loss = self.model(*(column.to(self.device) for column in part))
+                        loss = self.model(*part)
                     self.scaler.scale(loss / recipe.accumulate).backward()
                 total += loss.detach() / recipe.accumulate
             mean = float(self.accelerator.reduce(total, "mean"))
@@ -213,15 +208,28 @@ class _Run:
             norm = nn.utils.clip_grad_norm_(self.task.parameters(), recipe.clip or math.inf)
             # In fp16 an overflowing gradient is routine: the scaler skips the step.
             if not (math.isfinite(mean) and (self.scaler.is_enabled() or norm.isfinite())):
-                raise self._stop("The loss turned NaN", "Lower --lr, or use --precision fp32")
+                raise self._stop(
+                    "The loss turned NaN",
+                    f"Lower {argument('lr')}, or use {argument('precision')} fp32",
+                )
             self.scaler.step(self.optimiser)
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
-                raise self._stop("Memory ran out", f"Lower {self.task.smaller}") from None
+                raise self._stop("Memory ran out", self.task.to_save_memory()) from None
             raise
         self.scaler.update()
         self.log.seconds += time.perf_counter() - began
         return mean
+
+    def end_epoch(self) -> None:
+        log = self.log
+        log.loss.append(log.total / log.seen)
+        log.lr.append(self.optimiser.param_groups[0]["lr"])
+        log.epoch += 1
+        log.seen = 0
+        log.total = 0.0
+        finished = log.epoch == self.recipe.epochs
+        self.save(after=0 if finished else _WORK_PER_SAVE * self.save_seconds)
 
     def _stop(self, problem: str, fix: str) -> InputError:
         kept = f" The last checkpoint is kept, as {self.path}." if self.path.exists() else ""

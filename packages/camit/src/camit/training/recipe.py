@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 
@@ -30,7 +30,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
-            raise InputError(f"--precision must be one of {', '.join(PRECISIONS)}.")
+            raise InputError(f"{argument('precision')} must be one of {', '.join(PRECISIONS)}.")
         if not (self.lr > 0 and min(self.epochs, self.batch_size, self.accumulate) > 0):
             raise InputError("The epochs, batch size and learning rate must be above 0.")
 
@@ -42,5 +42,5 @@ class Recipe:
         if count < self.batch_size:
             raise InputError(
                 f"There are {count:,} {what}, too few for a batch of {self.batch_size:,}. "
-                "Lower --batch-size, or add photos."
+                f"Lower {argument('batch_size')}, or add photos."
             )

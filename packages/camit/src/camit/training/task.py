@@ -5,12 +5,17 @@ import math
 import torch
 from torch import Tensor, nn
 
+from .._shared.errors import argument
+
 
 class Task(nn.Module):
     """What is trained. ``forward(*batch)`` gives the loss; `epoch` is fractional."""
 
     epoch = 0.0
-    smaller = "--batch-size"  # the option that saves memory
+
+    def to_save_memory(self) -> str:
+        """The advice for when memory runs out."""
+        return f"Lower {argument('batch_size')}"
 
     def optimiser(self, lr: float) -> torch.optim.Optimizer:
         raise NotImplementedError

@@ -57,16 +57,14 @@ class Form:
         ({'toy': 0.0, 'sure': 0.85}, None)
         """
         given = {str(key).lower(): value for key, value in _object(reply[:_MAX_REPLY]).items()}
-        answer = {
-            q.name: _probability(value)
-            if q.kind != "text"
-            else value
-            if isinstance(value, str)
-            else None
-            for q in self.questions
-            for value in [given.get(q.name)]
-        }
+        answer = {q.name: _read(given.get(q.name), q.kind) for q in self.questions}
         return None if None in answer.values() else answer
+
+
+def _read(value: object, kind: str) -> str | float | None:
+    if kind == "text":
+        return value if isinstance(value, str) else None
+    return _probability(value)
 
 
 def _object(reply: str) -> dict[Any, Any]:

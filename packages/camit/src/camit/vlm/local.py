@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from transformers import DynamicCache
 
-from ..pretrained import load_pretrained
+from ..support.pretrained import load_pretrained
 from .forms import Form, NoReply, Reply
 
 _MOST_TOKENS = 16

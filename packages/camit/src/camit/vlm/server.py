@@ -8,22 +8,29 @@ import base64
 import json
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import urlsplit
 
 from PIL import Image
+from yarl import URL
 
 from .._shared.errors import InputError
 from .._shared.vision.images import jpeg
-from ..extras import need
-from ..settings import Asker
+from .api import Api, ApiError
 from .forms import Form, NoReply, Reply
+from .settings import Asker
 
-RETRIES = 4
 # For an estimate: a low-detail image with our prompt, and a reply.
 TOKENS_IN, TOKENS_OUT = 260, 30
-_AT_ONCE = 8
+_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+
+
+def is_address(server: str) -> bool:
+    try:
+        url = URL(server)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)
 
 
 def is_openai(settings: Asker) -> bool:
@@ -38,9 +45,8 @@ def price(settings: Asker, tokens_in: float = TOKENS_IN, tokens_out: float = TOK
 class ServerAssistant:
     def __init__(self, settings: Asker, section: str) -> None:
         self.settings, self.section = settings, section
-        self.openai = need("openai", "build")
-        if not settings.server.startswith(("http://", "https://")):
-            raise InputError(f"{section}.server must start with http:// or https://.")
+        if not is_address(settings.server):
+            raise InputError(f"{section}.server must be an http:// or https:// address.")
         self.variable = "OPENAI_API_KEY" if is_openai(settings) else "CAMIT_API_KEY"
         self._key = os.environ.get(self.variable, "").strip()
         if is_openai(settings) and not self._key:
@@ -49,13 +55,14 @@ class ServerAssistant:
             )
         if is_openai(settings) and not price(settings):
             raise InputError(f"Set {section}.price_in and price_out, or the budget cannot be kept.")
-        self.client = self.openai.OpenAI(
-            base_url=settings.server, api_key=self._key or "none", max_retries=RETRIES, timeout=180
-        )
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        if is_openai(settings):
+            headers |= {h: os.environ[name] for h, name in _ACCOUNT.items() if os.environ.get(name)}
+        self.api = Api(settings.server, headers)
 
     def ask(self, requests: Sequence[tuple[Image.Image, Form]]) -> list[Reply | NoReply]:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return list(pool.map(lambda request: self._ask(*request), requests))
+        bodies = [self.body(image, form) for image, form in requests]
+        return [self._read(answer) for answer in self.api.chat(bodies)]
 
     def body(self, image: Image.Image, form: Form) -> dict[str, Any]:
         """One chat request. Low detail shows 512 pixels at most; Qwen needs 28 at least."""
@@ -97,14 +104,14 @@ class ServerAssistant:
                 f"Check {self.section}.server"
             )
 
-    def failure(self, error: Exception) -> NoReply:
+    def failure(self, error: ApiError) -> NoReply:
         """Why a call failed for good, without the key."""
-        status, server = getattr(error, "status_code", None), self.settings.server
+        status, server = error.status, self.settings.server
         if status is None:
             return NoReply(f"{server} does not answer. Check it, and run the command again")
         if status in (401, 403):
             return NoReply(f"{server} refuses the key. Check {self.variable}", fatal=True)
-        if getattr(error, "code", None) == "insufficient_quota":
+        if error.code == "insufficient_quota":
             return NoReply(f"The account at {server} has no credit left. Add some", fatal=True)
         said = " ".join(str(error).replace(self._key or "\0", "***").split())[:200]
         return NoReply(
@@ -114,14 +121,10 @@ class ServerAssistant:
             rejected=status in (400, 413, 422),
         )
 
-    def _ask(self, image: Image.Image, form: Form) -> Reply | NoReply:
+    def _read(self, answer: bytes | ApiError) -> Reply | NoReply:
+        if isinstance(answer, ApiError):
+            return self.failure(answer)
         try:
-            text = self.client.chat.completions.with_raw_response.create(
-                **self.body(image, form)
-            ).text
-        except self.openai.APIError as error:
-            return self.failure(error)
-        try:
-            return self.reply(json.loads(text))
+            return self.reply(json.loads(answer))
         except ValueError:
             return self.reply(None)

@@ -1,0 +1,12 @@
+from . import classifiers as classifiers
+from . import metrics as metrics
+from ._shared.errors import InputError as InputError
+from .ageing.drift import measure_drift as measure_drift
+from .ageing.evaluation import evaluate as evaluate
+from .ageing.model import Model as Model
+from .collect.downloading import download as download
+from .collect.importing import import_photos as import_photos
+from .encoders.methods import train_encoder as train_encoder
+from .exports.exporting import export as export
+from .pipeline.building import build as build
+from .pipeline.building import split as split

@@ -1,0 +1,160 @@
+"""The open catalogue: its connection, its notes, and what each stage ran with."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from .._shared.errors import InputError
+from .._shared.state import check_version
+from . import columns
+from .columns import Column
+from .settings import FILE as SETTINGS
+from .settings import Common, read_file
+
+FILE = "catalog.sqlite"
+_APPLICATION_ID = 0x43614D54  # "CaMT"
+# File i takes the schema from version i to i + 1. Add to the list; never edit a released file.
+_MIGRATIONS = ("schema.sql",)
+_PAGE_ROWS = 4096
+_BUSY_SECONDS = 120
+_RESTORE = "Check the disk, or restore the file from a copy"
+# The faults of a file or a disk. Any other error is a mistake of ours, and keeps its traceback.
+_HINTS = {
+    sqlite3.SQLITE_FULL: "Free some space and run again; finished work is kept",
+    sqlite3.SQLITE_BUSY: "Wait for the other run to finish",
+    sqlite3.SQLITE_READONLY: "Make the folder writable, or work on a copy",
+    sqlite3.SQLITE_PERM: "Make the folder writable, or work on a copy",
+    sqlite3.SQLITE_CANTOPEN: "Check that the folder and the file can be read and written",
+    sqlite3.SQLITE_IOERR: "Check that the disk has room and works",
+    sqlite3.SQLITE_CORRUPT: _RESTORE,
+    sqlite3.SQLITE_NOTADB: _RESTORE,
+}
+
+
+class Declaration(Protocol):
+    """What the catalogue needs to know of a stage. `camit.stages.stage.Stage` explains each."""
+
+    name: Any
+    unit: Any
+    columns: Any
+    rules: Any
+    thresholds: Any
+
+    def unmeasured(self) -> columns.Selection: ...
+
+    def rejudge(self, catalog: "Catalog") -> None: ...
+
+
+class Plan(NamedTuple):
+    """The stages in their order, and the settings file that they make up."""
+
+    stages: Sequence[Declaration]
+    settings: type[Common]
+
+
+def own_files(dataset: Path) -> list[Path]:
+    """What no output may replace."""
+    return [dataset / FILE, dataset / SETTINGS]
+
+
+class Catalog:
+    """An open data set. Get one from `camit.pipeline.opening.open_catalog`."""
+
+    def __init__(self, folder: Path, database: sqlite3.Connection, plan: Plan) -> None:
+        self.folder = folder
+        self.database = database
+        self.plan = plan
+        self.execute = database.execute
+        self.execute_many = database.executemany
+        self._clock = time.monotonic()
+
+    @cached_property
+    def settings(self) -> Common:
+        return read_file(self.folder, self.plan.settings)
+
+    def one(self, query: str, *values: object) -> Any:
+        """The first value of a query's first row, or None."""
+        row = self.execute(query, values).fetchone()
+        return row and row[0]
+
+    def pages(self, query: str, *values: object) -> Iterator[Any]:
+        """Rows in short reads, so that others can write meanwhile.
+
+        The query takes a last id as its first parameter, and is ordered by its first column.
+        """
+        last = 0
+        while rows := self.execute(f"{query} LIMIT {_PAGE_ROWS}", (last, *values)).fetchall():
+            yield from rows
+            last = rows[-1][0]
+
+    def write(self, key: int, values: Mapping[Column, object]) -> None:
+        """Set columns of one photo or one box."""
+        columns.write(self.database, key, values)
+
+    def clear(self, *emptied: Column) -> None:
+        columns.clear(self.database, emptied)
+
+    def note(self, key: str) -> Any:
+        """What `set_note` stored, or None."""
+        return json.loads(self.one("SELECT value FROM notes WHERE key = ?", key) or "null")
+
+    def set_note(self, key: str, value: object) -> None:
+        self.execute("REPLACE INTO notes VALUES (?, ?)", (key, json.dumps(value)))
+
+    def stage_settings(self, stage: str) -> dict[str, Any] | None:
+        """What a stage's results were made with, or None if it has never run."""
+        return json.loads(self.one("SELECT settings FROM stages WHERE name = ?", stage) or "null")
+
+    def begin_stage(self, stage: str, settings: Mapping[str, Any]) -> None:
+        """Record a stage's settings."""
+        self.execute(
+            "INSERT INTO stages (name, settings) VALUES (?, ?) "
+            "ON CONFLICT DO UPDATE SET settings = excluded.settings",
+            (stage, json.dumps(settings)),
+        )
+
+    def commit(self, stage: str = "") -> None:
+        """Make the work so far final, and add the time since the last commit to the stage's."""
+        now = time.monotonic()
+        spent = now - self._clock
+        self._clock = now
+        self.execute("UPDATE stages SET seconds = seconds + ? WHERE name = ?", (spent, stage))
+        self.database.commit()
+
+    def rollback(self) -> None:
+        self.database.rollback()
+
+
+@contextmanager
+def connect(path: Path, plan: Plan) -> Iterator[Catalog]:
+    """Open a catalogue file at today's schema. What is not committed counts if all ends well."""
+    try:
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+        with closing(connection) as database, database:
+            _migrate(database, path)
+            columns.add_missing(database, (c for stage in plan.stages for c in stage.columns))
+            yield Catalog(path.parent, database, plan)
+    except sqlite3.DatabaseError as error:
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if primary_code not in _HINTS:
+            raise
+        raise InputError(f"Cannot use {path} ({error}). {_HINTS[primary_code]}.") from None
+
+
+def _migrate(database: sqlite3.Connection, path: Path) -> None:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    (owner,) = database.execute("PRAGMA application_id").fetchone()
+    if owner != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise InputError(f"{path} is another program's database. Name another folder.")
+    check_version(path, version, len(_MIGRATIONS))
+    for number, name in enumerate(_MIGRATIONS[version:], version + 1):
+        script = Path(__file__).with_name(name).read_text("utf-8")
+        database.executescript(
+            f"BEGIN; {script} "
+            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT;"
+        )

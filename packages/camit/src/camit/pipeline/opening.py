@@ -1,0 +1,36 @@
+"""Opens a data set under the stages of the plan."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from .._shared.errors import InputError
+from .._shared.state import locked
+from ..dataset.catalog import FILE, Catalog, Plan, connect
+from ..dataset.rules import apply_thresholds, is_current
+from .plan import STAGES
+from .settings import Settings
+
+PLAN = Plan(list(STAGES.values()), Settings)
+# A reader that must apply new thresholds waits, since the processes of a launch all come together.
+_READER_WAITS_SECONDS = 15
+
+
+@contextmanager
+def open_catalog(
+    folder: str | Path, *, write: bool = False, create: bool = False
+) -> Iterator[Catalog]:
+    """Open a data set. A writer is alone; what it has not committed counts only if all ends well.
+
+    Thresholds that have changed in the settings file are applied first.
+    """
+    path = Path(folder).resolve() / FILE
+    if Path(folder).is_file() or not (create or path.exists()):
+        raise InputError(f"{folder} is not a camit data set. Make one with `camit import`.")
+    with locked(path) if write else nullcontext(), connect(path, PLAN) as catalog:
+        if not is_current(catalog):
+            with nullcontext() if write else locked(path, wait=_READER_WAITS_SECONDS):
+                if not is_current(catalog):  # or the run that we waited for has done it
+                    apply_thresholds(catalog)
+                    catalog.commit()
+        yield catalog

@@ -1,0 +1,1 @@
+"""What a stage is, and running one here or on Ray."""

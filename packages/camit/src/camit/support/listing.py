@@ -1,0 +1,63 @@
+"""The results of a command: tables to print, rows for JSON, and pictures for a report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from .._shared.results import ResultTable, write_json
+
+if TYPE_CHECKING:
+    from .._shared.report import Report
+
+
+Row = TypeVar("Row", bound=Mapping[str, Any])
+
+
+@dataclass
+class Listing(Generic[Row]):
+    """What a command found.
+
+    Attributes:
+        shown: The tables that it prints.
+        config: What it ran with.
+        results: Its typed records, which ``--json`` writes under that name.
+        more: What is written beside them.
+        draw: Adds pictures and plots to its report.
+        summary: The report's opening sentence, which says what was found.
+    """
+
+    shown: list[ResultTable]
+    config: dict[str, Any]
+    results: list[Row]
+    more: dict[str, Any] = field(default_factory=dict)
+    draw: Callable[["Report"], None] | None = None
+    summary: str = ""
+
+    def tables(self) -> list[ResultTable]:
+        return self.shown
+
+    def write_json(self, path: str | Path) -> None:
+        write_json(Path(path), self.config, self.results, **self.more)
+
+    def write_report(self, path: str | Path) -> None:
+        from .._shared.report import Report
+
+        report = Report("camit", self.summary, self.config)
+        for table in self.shown:
+            report.table(table)
+        if self.draw:
+            self.draw(report)
+        report.write(Path(path))
+
+
+def by_class_and_year(
+    title: str, cells: Mapping[Any, str], note: str = "", first: str = "Class"
+) -> ResultTable:
+    """A table from the text of each (class, year)."""
+    years = sorted({year for _, year in cells})
+    rows = [
+        [label or "(no label)", *(cells.get((label, year), "") for year in years)]
+        for label in dict.fromkeys(label for label, _ in cells)
+    ]
+    return ResultTable(title, [first, *map(str, years)], rows, note)
