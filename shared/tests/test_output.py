@@ -48,6 +48,28 @@ def test_an_output_may_not_replace_an_input_or_another_output():
         check_outputs(Path("a"), Path("a"))
 
 
+def test_no_link_redirection_photo_or_read_only_file_is_replaced(monkeypatch):
+    Path("in.csv").write_text("x")
+    Path("hard.csv").hardlink_to("in.csv")
+    Path("q.JPG").write_text("")
+    Path("photo").write_bytes(b"\xff\xd8\xff\xe0")
+    Path("kept.json").touch(0o444)
+    with Path("in.csv").open("r+") as file:
+        monkeypatch.setattr("sys.stdin", file)
+        monkeypatch.setattr("sys.stdout", file)
+        for output, source, message in [
+            ("hard.csv", "in.csv", "an input"),
+            ("in.csv", "-", "an input"),
+            ("-", "in.csv", "an input"),
+            ("q.JPG", ".", "a photo"),
+            ("photo", ".", "a photo"),
+            ("kept.json", "in.csv", "read-only"),
+        ]:
+            with pytest.raises(InputError, match=message):
+                check_outputs(Path(output), inputs=[Path(source)])
+    check_outputs(Path("in.csv"), Path("/dev/null"), Path("/dev/null"), inputs=[Path()])
+
+
 def test_a_report_opens_with_its_finding_and_explains_each_term_once():
     report = Report("t", "s", {}, finding="Ours has the best Acc_H.", terms={"Purity": "Clean."})
     report.table(ResultTable("First", ["Method", "Acc_H", "Holm p"], [["KID", "1", "2"]]))

@@ -1,3 +1,4 @@
+import errno
 import signal
 import subprocess
 import sys
@@ -68,6 +69,20 @@ def test_a_lock_keeps_a_second_run_out_until_the_first_is_killed():
     with locked(PATH):
         PATH.touch()
     assert PATH.exists()
+
+
+def test_a_link_meets_the_same_lock():
+    Path("link.npz").symlink_to(PATH)
+    with locked(PATH), pytest.raises(InputError, match="Another run"), locked(Path("link.npz")):
+        pass
+
+
+def test_a_full_disk_names_the_file_and_a_private_file_stays_private():
+    PATH.touch(0o600)
+    with pytest.raises(OSError, match=r"state\.npz'$"), atomic_write(PATH):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    save_state(PATH, {}, kind="k", version=1)
+    assert PATH.stat().st_mode & 0o777 == 0o600
 
 
 def test_ctrl_c_waits_for_the_end_of_the_block():

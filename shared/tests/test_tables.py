@@ -4,9 +4,12 @@ import gzip
 import io
 import lzma
 import math
+import os
 import zipfile
+from datetime import datetime
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -14,7 +17,16 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from shiftkit.errors import InputError
-from shiftkit.tables import NumberStyle, csv_line, open_table, parse_year
+from shiftkit.tables import (
+    NumberStyle,
+    assuming_encoding,
+    csv_line,
+    is_label,
+    label_key,
+    open_table,
+    parse_year,
+    read_names,
+)
 
 CLEAN = "size,name,class\n1.5,Zoë,a\n2.5,Ann Lee,b\n3.5,Bo,a\n"
 EXPECTED = ["size", "name", "class"], [[1.5, "Zoë", "a"], [2.5, "Ann Lee", "b"], [3.5, "Bo", "a"]]
@@ -57,6 +69,11 @@ SAVED = {
     "zip": zipped(CLEAN),
     "arff": "% note\n@RELATION t\n@attribute size real\n@attribute 'name' string\n"
     "@attribute class {a,b}\n@data\n1.5,Zoë,a\n2.5,'Ann Lee',b % why\n{0 3.5, 1 Bo}\n",
+    "arff with spaces, tabs and weights": "@relation t\n@attribute size real\n"
+    "@attribute name string\n@attribute class {a b}\n@data\n"
+    "1.5 Zoë\ta {2}\n2.5, 'Ann Lee'  b,{0.5} % why\n{0 3.5, 1 Bo}, {3}\n",
+    "numpy's header": "# " + CLEAN,
+    "a comment as wide as the table": "# exported, by us, today\n" + CLEAN,
     "json lines": '{"size": 1.5, "name": "Zoë", "class": "a"}\n'
     '{"name": "Ann Lee", "size": 2.5, "class": "b"}\n\n{"size": 3.5, "name": "Bo", "class": "a"}',
 }
@@ -67,6 +84,7 @@ def typed(table, rows):
     return table.columns, [[style.parse(row[0]), *row[1:]] for row in rows]
 
 
+@pytest.mark.filterwarnings("ignore:.*row weights")
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(form):
     assert typed(*read(SAVED[form])) == EXPECTED
@@ -75,6 +93,104 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(form):
 def test_windows_text_is_read_with_a_warning():
     with pytest.warns(UserWarning, match="Windows-1252"):
         assert typed(*read(CLEAN.encode("cp1252"))) == EXPECTED
+
+
+def test_an_encoding_shows_late_or_is_named():
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert read(("a,b\n" + "1,x\n" * 20_000 + "2,café\n").encode("cp1252"))[1][-1][1] == "café"
+    japanese = "x,class\n1,正常\n2,異常\n".encode("shift_jis")
+    with assuming_encoding("shift_jis"):
+        assert read(japanese)[1] == [["1", "正常"], ["2", "異常"]]
+    with assuming_encoding("utf-8"), pytest.raises(InputError, match=r"line 2: .*`encoding`"):
+        read(japanese)
+    with assuming_encoding("zlib"), pytest.raises(InputError, match="no encoding 'zlib'"):
+        read(japanese)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(st.lists(st.text("正常異猫犬あいトヨ", min_size=1, max_size=3), min_size=2, unique=True))
+def test_labels_in_a_guessed_encoding_never_merge(labels):
+    text = "x,class\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels))
+    try:
+        rows = read(text.encode("shift_jis"))[1]
+    except InputError as error:
+        rows = [[0, label] for label in labels if "`encoding`" in str(error)]
+    assert len({row[1] for row in rows}) == len(labels)
+
+
+def test_a_workbook():
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("Sales")  # the first sheet stays empty
+    for row in (["Sales report"], [], [*EXPECTED[0], "when"]):
+        sheet.append(row)
+    for i, row in enumerate(EXPECTED[1]):
+        sheet.append([*row, datetime(2024, 1, 2, 3) if i else 911.0])
+    book.save("t.xlsx")
+    table, rows = read(Path("t.xlsx").read_bytes())
+    assert (table.columns[:3], rows[0]) == (EXPECTED[0], ["1.5", "Zoë", "a", "911"])
+    assert rows[2] == ["3.5", "Bo", "a", "2024-01-02 03:00:00"]
+    assert "'Sales'" in table.notes[-1]
+    assert read_names(Path("t.xlsx"))[:2] == ["Sales report", "size"]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        (",label\n0,a\n1,b\n", ["column_1", "label"]),
+        (",kind\n0,a\n1,b\n", ["column_1", "kind"]),
+        (",,label\n0,0,a\n0,1,b\n", ["column_1", "column_2", "label"]),
+        (",0,1,2\n0,5,6,7\n1,5,6,8\n", ["column_1", "0", "1", "2"]),
+        ("# of items,size,kind\n1,2,\n3,4,\n", ["# of items", "size", "kind"]),
+        ("#,items,#items\n1,2,3\n3,4,5\n", ["#", "items", "#items"]),
+        ('"x","kind"\n"1",2,"a"\n"2",4,"b"\n', ["column_1", "x", "kind"]),
+        ("a,b,a,a_3\n1,2,3,4\n5,6,7,8\n", ["a", "b", "a_3_", "a_3"]),
+    ],
+)
+def test_an_odd_header_is_still_the_header(content, columns):
+    table, rows = read(content)
+    assert (table.columns, len(rows)) == (columns, 2)
+
+
+def test_every_column_of_the_widest_table_is_found():
+    """Were each search to pass over all the columns, this would take minutes."""
+    table, _ = read(",".join(f"c {i}" for i in range(20_000)))
+    assert [table.find(f"C_{i}") for i in range(20_000)] == list(range(20_000))
+
+
+@pytest.mark.parametrize("lines", ["x,y\n1,2\n", '{"x": 1, "y": 2}\n'])
+def test_a_pipe_gives_its_first_row_before_a_second_comes(lines, monkeypatch):
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as source, os.fdopen(writing, "w") as sink:
+        monkeypatch.setattr("sys.stdin", source)
+        print(lines, end="", file=sink, flush=True)
+        with open_table(Path("-"), patience=0) as table:
+            assert (table.ready, next(table.rows).cells) == (1, ["1", "2"])
+            sink.close()
+            assert list(table.rows) == []
+
+
+@given(st.integers(-(10**9), 10**9))
+def test_a_whole_number_is_one_label_however_it_is_written(n):
+    spellings = (f"{n}", f"{n:+}", f"{n:.1f}", f"{n:.18e}")
+    assert {label_key(cell) for cell in spellings} == {label_key(f"{n},0", ",")} == {str(n)}
+
+
+@pytest.mark.parametrize(
+    ("cell", "column", "expected"),
+    [
+        ("NA", ["EU", "APAC", ""], True),
+        ("NA", ["Europe"], True),
+        ("NA", ["UP", "DOWN"], False),
+        ("NA", ["0"], False),
+        ("NA", ["setosa", "virginica"], False),
+        ("-", ["+"], True),
+        ("-", ["high", "low"], False),
+        ("?", ["EU"], False),
+        ("None", ["Mild"], True),
+    ],
+)
+def test_a_gap_or_a_class(cell, column, expected):
+    assert is_label(cell, column) is expected
 
 
 def test_parquet():
@@ -95,7 +211,7 @@ def test_a_missing_header_loses_no_row():
         ("", "empty"),
         (CLEAN + "4.5,Cy\n", "line 5: expected 3 cells, found 2"),
         (CLEAN + '4.5,"Cy,a\n5.5,Di,b\n', "line 5: a quote"),
-        ("a,b,a\n1,2,3\n", "two columns named 'a'"),
+        (CLEAN + f"4.5,{'x' * 140_000},a\n", "line 5: a cell is longer than 131,072 characters\\."),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(1, 200)), "not a text file"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged|unpack"),
         (b"\xd0\xcf\x11\xe0", "Excel"),

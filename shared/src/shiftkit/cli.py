@@ -3,10 +3,10 @@
 import errno
 import io
 import logging
-import os
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Protocol
@@ -15,7 +15,9 @@ import typer
 
 from .console import say, show
 from .errors import InputError, naming_flags
+from .outputs import check_outputs as check_outputs
 from .results import ResultTable
+from .tables import assuming_encoding
 
 
 class Format(StrEnum):
@@ -25,6 +27,21 @@ class Format(StrEnum):
     latex = "latex"
 
 
+def _assume_encoding(context: typer.Context, encoding: str | None) -> str | None:
+    context.with_resource(assuming_encoding(encoding))
+    return encoding
+
+
+# A command need not pass its value on: while the command runs, tables and lists are read with it.
+EncodingOption = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        callback=_assume_encoding,
+        help="Of tables and lists, such as cp1251 or shift_jis. [default: from the content]",
+    ),
+]
 JsonOption = Annotated[
     Path | None, typer.Option("--json", metavar="FILE", help="Write the results as JSON.")
 ]
@@ -78,22 +95,6 @@ def run(app: typer.Typer, name: str, args: Sequence[str]) -> None:
     sys.exit(2)
 
 
-def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None] = ()) -> None:
-    """Fail before the work starts if an output cannot be written or would replace an input."""
-    taken = {path.resolve(): "an input" for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name a file to write.")
-        if path.exists() and not path.is_file():
-            continue
-        if path.resolve() in taken:
-            raise InputError(f"{path} is {taken[path.resolve()]} of this run. Name another file.")
-        taken[path.resolve()] = "already another output"
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"Cannot write {path}: {folder} is not a writable folder.")
-
-
 class Results(Protocol):
     """What a command that measures something hands back."""
 
@@ -106,8 +107,10 @@ class Results(Protocol):
 
 def publish(results: Results, form: Format, json: Path | None, report: Path | None) -> None:
     """Print the tables, and write the files that were asked for."""
-    for table in results.tables():
-        show(table, form)
+    stdout_is_taken = "-" in (str(json), str(report))
+    with redirect_stdout(sys.stderr) if stdout_is_taken else nullcontext():
+        for table in results.tables():
+            show(table, form)
     if json:
         results.write_json(json)
     if report:

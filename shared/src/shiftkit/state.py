@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import threading
 import uuid
 import zipfile
@@ -27,21 +28,38 @@ _ARRAY = "__array__"
 
 
 @contextmanager
+def writing_to(path: Path | str) -> Iterator[None]:
+    """Put this file's name on an OSError that has none, as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole and on disk."""
+    if str(path) == "-":
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        return
     if path.exists() and not path.is_file():  # /dev/stdout and pipes cannot be replaced
-        with path.open("wb") as device:
+        with writing_to(path), path.open("wb") as device:
             yield device
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        with draft.open("wb") as file:
+        with writing_to(path), draft.open("wb") as file:
+            with suppress(OSError):  # a file that is private stays so
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -51,7 +69,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     """Give a folder to fill, whose files move into `path` once all are written."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.tmp")
-    with locked(draft):
+    with locked(draft), writing_to(path):
         shutil.rmtree(draft, ignore_errors=True)  # left by a run that was killed
         draft.mkdir()
         try:
@@ -70,9 +88,9 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 @contextmanager
 def locked(path: Path, *, wait: float = 0) -> Iterator[None]:
     """Be the only run that writes `path`. The system frees the lock if the process dies."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100 ("." has no name, and links must stay)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    target = path.resolve()  # so that every link to it meets the same lock
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
         lock.acquire(timeout=wait)
     except Timeout:
@@ -150,15 +168,19 @@ def check_version(path: Path, found: int, newest: int) -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends, so that what is saved next is not half updated."""
+    """Hold Ctrl-C and SIGTERM back until the block ends, so that nothing is saved half updated."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    pressed: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    received: list[int] = []
+    before = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
-    if pressed:
-        signal.raise_signal(signal.SIGINT)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])

@@ -1,18 +1,27 @@
 """The one reader of users' tables, and a writer whose text stays text in a spreadsheet."""
 
-from .reader import clean_name, open_table, read_lines, read_names, read_text
+from .feed import Feed
+from .labels import is_label, label_key, may_be_gap, near_key
+from .reader import open_table, read_lines, read_names, read_text
 from .table import Row, Table, loose
-from .values import NumberStyle, is_missing, parse_year
+from .text import assuming_encoding
+from .values import NumberStyle, clean_name, is_missing, parse_year
 from .writer import csv_line
 
 __all__ = [
+    "Feed",
     "NumberStyle",
     "Row",
     "Table",
+    "assuming_encoding",
     "clean_name",
     "csv_line",
+    "is_label",
     "is_missing",
+    "label_key",
     "loose",
+    "may_be_gap",
+    "near_key",
     "open_table",
     "parse_year",
     "read_lines",

@@ -3,21 +3,26 @@
 import base64
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
 from ..errors import InputError
-from .table import SAMPLE_ROWS, Row, Table
+from .table import Row, Table, loose
 
 
-def read_json_lines(name: str, lines: Iterator[str]) -> Table:
-    """Read one object a line. The columns are the keys of the first rows."""
-    records = ((number, _parse(line)) for number, line in enumerate(lines, 1) if line.strip())
-    sample = list(islice(records, SAMPLE_ROWS))
+def read_json_lines(
+    name: str, head: list[str], rest: Iterator[str], always: Collection[str] = ()
+) -> Table:
+    """Read one object a line. The columns are the keys in the `head`, and those of `always`."""
+    lines = enumerate(chain(head, rest), 1)
+    records = ((number, _parse(line)) for number, line in lines if line.strip())
+    sample = list(islice(records, sum(bool(line.strip()) for line in head)))
     if sample[0][1] is None:
         raise InputError(f"{name}, line {sample[0][0]}: expected one JSON object on each line.")
     columns = dict.fromkeys(key for _, record in sample for key in record or ())
+    present = set(map(loose, columns))
+    columns |= dict.fromkeys(key for key in always if loose(key) not in present)
 
     def rows() -> Iterator[Row]:
         late: set[str] = set()
@@ -28,13 +33,13 @@ def read_json_lines(name: str, lines: Iterator[str]) -> Table:
             for key in sorted(record.keys() - columns.keys() - late)[: 20 - len(late)]:
                 late.add(key)
                 warnings.warn(
-                    f"{name}, line {number}: the key {key!r} is in none of the first {SAMPLE_ROWS} "
+                    f"{name}, line {number}: the key {key!r} is in none of the first {len(sample)} "
                     "rows, so it is not read. To use it, give it as null in the first row.",
                     stacklevel=2,
                 )
             yield Row(number, [_text(record.get(key)) for key in columns])
 
-    return Table(name, list(columns), rows())
+    return Table(name, list(columns), rows(), ready=len(sample))
 
 
 def _parse(line: str) -> dict[str, Any] | None:
