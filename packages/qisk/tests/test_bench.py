@@ -50,7 +50,8 @@ def test_every_method_learns_and_repeats_with_its_seed(name):
     y = np.repeat(np.arange(12) % 3, 40)
     X = rng.normal(size=(480, 5)) + 4 * np.eye(5)[y]
     X[::17, 4] = np.nan
-    first, second = (evaluate(METHODS[name](1), X, y, Schedule(1)).predicted for _ in range(2))
+    schedule = Schedule(40 if name == "extra-trees" else 1)  # which takes 10 ms a call
+    first, second = (evaluate(METHODS[name](1), X, y, schedule).predicted for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert np.mean(first[200:] == y[200:]) > 0.8
 
@@ -107,3 +108,10 @@ def test_bad_input(refused):
     assert "one of: sea" in refused("qisk", "bench", "--stream", "ocean")
     assert "did you mean 'arf'" in refused("qisk", "bench", "--method", "arff")
     assert "too few" in refused("qisk", "bench", "--rows", 100)
+
+
+def test_a_delayed_label_comes_exactly_that_late():
+    spy, schedule = Spy(), qisk.Setup(label_delay=30).schedule
+    evaluate(spy, np.arange(650)[:, None], np.zeros(650, int), schedule)
+    assert spy.asked == {row: row - 31 for row in range(31, 650)}
+    assert schedule.scored(650)[0] == 230

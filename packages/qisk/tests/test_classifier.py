@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from river import checks, compose, datasets, evaluate, metrics, preprocessing
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -118,10 +119,9 @@ def test_balanced_finds_the_rare_class():
     rng = np.random.default_rng(0)
     y = rng.random(4000) < 0.05
     X = rng.normal(size=(4000, 2)) + y[:, None]
-    plain, balanced = (
-        balanced_accuracy(y, QISKEstimator(balanced=b).predict_then_fit(X, y).argmax(1))
-        for b in (False, True)
-    )
+    models = [QISKEstimator(balanced=b).fit(X[:2000], y[:2000]) for b in (False, True)]
+    plain, balanced = (balanced_accuracy(y[2000:], m.predict(X[2000:])) for m in models)
+    assert models[1].predict_proba(X)[:, 1].mean() == pytest.approx(0.05, abs=0.015)
     assert balanced > max(0.7, plain + 0.1)
 
 
@@ -138,3 +138,44 @@ def test_the_estimator_skips_missing_labels_and_takes_1_and_1_point_0_as_one_cat
     y = np.where(np.arange(300) % 7, X[:, 0] % 2, np.nan)
     model = QISKEstimator(categorical_features=[0]).partial_fit(X, y)
     assert model.score(X.astype(float), X[:, 0] % 2) == 1
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_frames_take_ids_and_answer_in_their_own_library(library):
+    X, y = zip(*orders(400), strict=True)
+    frame, model = library.DataFrame(list(X)), QISKClassifier()
+    model.learn_many(frame[:200], library.Series(y[:200]))
+    p = model.predict_proba_many(frame[200:], row_ids=range(200))
+    assert (type(p), sorted(p.columns)) == (library.DataFrame, ["late", "on time"])
+    with pytest.raises(InputError, match="id 200"):
+        model.learn_late_many([0, 200], ["late", "late"])
+    model.learn_late_many(range(200), library.Series(y[200:]))
+    assert np.mean(np.array(model.predict_many(frame).to_list()) == y) > 0.95
+    assert QISKEstimator().fit(frame, library.Series(y)).score(frame, y) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:.*has been missing")
+def test_keys_that_keep_coming_take_bounded_room_and_still_teach():
+    rng, rows = np.random.default_rng(0), []
+    for i in range(900):
+        y = bool(rng.integers(2))
+        rows.append(({f"word {i}": 1, f"rare {i}": 1, f"{y} {i // 450}": 1}, y))
+    model = QISKClassifier(preset="fast")
+    with pytest.warns(UserWarning, match="share 128 columns"):
+        right = run(model, rows)
+    assert len(model.feature_importances) < 400
+    assert min(np.mean(right[350:450]), np.mean(right[-100:])) > 0.9
+
+
+def test_the_estimator_takes_scikit_learn_s_ways_to_name_columns_and_seeds():
+    X = np.random.default_rng(0).integers(5, size=(120, 3))
+    found = [
+        QISKEstimator(categorical_features=columns, random_state=np.random.RandomState(1))
+        .fit(X, X[:, 2] % 2)
+        .predict_proba(X)
+        .tolist()
+        for columns in ([2], [-1], [False, False, True], np.array([False, False, True]), [0, 1])
+    ]
+    assert [each == found[0] for each in found] == [True, True, True, True, False]
+    with pytest.raises(InputError, match="no column"):
+        QISKEstimator(categorical_features=[3]).fit(X, X[:, 2])

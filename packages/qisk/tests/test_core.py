@@ -7,7 +7,7 @@ from scipy.stats import multivariate_normal
 from qisk import QISKEstimator
 from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.benchmark.streams import generate
-from qisk.core import angles, memory, recent
+from qisk.core import angles, history, memory, recent
 from qisk.core.backend import Backend, states
 from qisk.paper.kernels import fidelity, gaussian
 
@@ -71,14 +71,8 @@ def test_both_kernel_heads_equal_direct_solutions_after_many_updates():
 
 
 def test_blocks_of_any_size_equal_one_row_at_a_time(messy):
-    class OneByOne(QISKEstimator):
-        predict_then_fit = None
-
-        def partial_fit(self, X, y):
-            QISKEstimator.predict_then_fit(self, X, y)
-
     X, y = messy
-    expected = evaluate(OneByOne(), X, y, Schedule(1)).p_true
+    expected = evaluate(QISKEstimator(), X, y, Schedule(1)).p_true
     for size in (37, 1500):
         model = QISKEstimator()
         parts = [
@@ -133,14 +127,18 @@ def test_the_combiner_learns_how_late_labels_really_are():
     y = np.repeat(rng.integers(2, size=150), 20)
     X, weights = rng.normal(size=(3000, 2)) + y[:, None], []
     for batch in (1, 200):
-        evaluate(model := QISKEstimator(), X, y, Schedule(batch))
-        weights.append(model.model_.head_weights["label order"])
-    assert weights[0] > 2 > 0.5 > weights[1]
+        evaluate(model := QISKEstimator(), X[:1200], y[:1200], Schedule(batch))
+        weights.append(model.model_.head_weights)
+    assert weights[0]["label order"] > 2
+    assert "label order" not in weights[1]
 
 
-def test_memory_stops_growing():
+def test_memory_stops_growing(monkeypatch):
+    monkeypatch.setattr(history, "MAX_ROWS", 2000)
+
     def size(state):
-        return sum(map(size, state.values())) if isinstance(state, dict) else np.size(state)
+        parts = list(state.values()) if isinstance(state, dict) else state
+        return sum(map(size, parts)) if isinstance(parts, list) else np.size(state)
 
     stream, model, sizes = generate("sea", rows=4000), QISKEstimator(preset="fast"), []
     for _ in range(3):

@@ -5,7 +5,7 @@ import json
 import signal
 import subprocess
 import sys
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ import pytest
 from qisk import metrics
 from qisk.run import job
 from qisk.run.session import Session
+from qisk.run.store import load_session
 from qisk.run.tally import Tally
 
 HEADER = "when,shop,sum,class"
@@ -219,4 +220,47 @@ def test_an_idle_pipe_gets_its_rows_answered_and_ctrl_c_saves():
         assert [run.stdout.readline() for _ in range(251)][-1].startswith("250,")
         run.send_signal(signal.SIGINT)
         assert run.wait(30) == 130
-    assert Session.load(Path("s.npz"), "cpu").place.rows == 250
+    assert load_session(Path("s.npz"), "cpu").place.rows == 250
+
+
+@pytest.mark.parametrize(
+    ("spellings", "options", "classes", "message"),
+    [
+        (["NA", "EU"], [], ["NA", "EU"], "'NA' is read as a class"),
+        (["NA", "EU", "AS"], ["--missing", "NA"], ["EU", "AS"], ""),
+        (["yes", "no", "NA", "-"], [], ["yes", "no"], "'-' is read as a gap"),
+        (["yes", "no", "NA"], ["--missing", ""], ["yes", "no", "NA"], ""),
+        (["+", "-"], [], ["+", "-"], ""),
+        (["+1", "1", "1.0e+00", "-1"], [], ["+1", "-1"], ""),
+        (["high", "high."], [], ["high", "high."], "'high' and 'high.' count as two"),
+    ],
+)
+def test_what_is_a_class(run, spellings, options, classes, message):
+    lines = [f"{i},{label}" for i, label in enumerate(spellings)] * 8
+    run(lines, "--state", "s.npz", *options, header="x,label")
+    assert list(load_session(Path("s.npz"), "cpu").spellings.values()) == classes
+    assert message in run.printed.err
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda when: f"{when.timestamp():.0f}",
+        lambda when: f"{1000 * when.timestamp():.0f}",
+        lambda when: f"{when:%Y%m%d%H%M}",
+    ],
+)
+def test_times_as_numbers_read_like_times_as_text(run, spell):
+    def respell(line):
+        when, rest = line.split(",", 1)
+        return f"{spell(datetime.fromisoformat(when).replace(tzinfo=UTC))},{rest}"
+
+    assert run(map(respell, table(120)), header="c,shop,sum,class") == run(table(120))
+
+
+def test_an_encoding_is_named_and_a_repeated_target_is_refused(command, refused):
+    Path("in.csv").write_bytes(("x,label\n" + "1,正常\n2,異常\n" * 9).encode("shift_jis"))
+    printed = command("qisk", "run", "in.csv", "--encoding", "shift_jis", "--out", "-").out
+    assert printed.splitlines()[-1].startswith("18,異常,")
+    Path("in.csv").write_text("x,kind,kind\n1,a,a\n2,b,b\n")
+    assert "two columns" in refused("qisk", "run", "in.csv")

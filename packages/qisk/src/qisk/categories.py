@@ -43,6 +43,11 @@ def is_missing(value: Any) -> bool:
         return True
 
 
+def is_missing_label(value: Any) -> bool:
+    """Like `is_missing`, but the text ``NA`` is a class: Python has None for a gap."""
+    return is_missing(value) and not (isinstance(value, str) and value in ("NA", "Na"))
+
+
 def is_category(value: Any) -> bool:
     """Whether a feature with this value holds categories. ``"1.5"`` is a number, ``"007"`` not."""
     padded = isinstance(value, str) and re.match(r"0\d", value)

@@ -1,6 +1,7 @@
 """The ``qisk`` command."""
 
 import sys
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 from ._shared import cli
 from ._shared.cli import (
     DemoFolderOption,
+    EncodingOption,
     Format,
     FormatOption,
     JsonOption,
@@ -29,18 +31,41 @@ Target = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="[default: target, label or class; else the last column]"),
 ]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TEXT",
+        help="A label that means there is none. Repeat for more; '' for only empty cells. "
+        "[default: ?, NA, - and the like, unless they look like classes]",
+    ),
+]
+LabelDelay = Annotated[
+    int | None,
+    typer.Option(min=0, max=100_000, metavar="N", help="Reveal each row's label N rows later."),
+]
 
 
 @app.command()
 def run(
     file: Annotated[
         Path,
-        typer.Argument(help="CSV, TSV, ARFF, Parquet or JSON Lines, packed or not; - is stdin."),
+        typer.Argument(help="CSV, TSV, ARFF, Parquet, JSON Lines or Excel; - is stdin."),
     ],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The predictions, written as they come.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The predictions as they come: CSV, .jsonl, or - for stdout."
+        ),
     ] = None,
     target: Target = None,
+    id_column: Annotated[
+        str | None,
+        typer.Option(
+            "--id",
+            metavar="COLUMN",
+            help="Ids, which go to the output and join later labels to rows.",
+        ),
+    ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave out. Repeat for more.")
     ] = None,
@@ -49,12 +74,14 @@ def run(
         typer.Option(
             "--type",
             metavar="COLUMN=TYPE",
-            help="number, category, date-dmy or date-mdy. Repeat for more.",
+            help="number, category, date-dmy, date-mdy or date-unix. Repeat for more.",
         ),
     ] = None,
     decimal: Annotated[
         str | None, typer.Option(metavar="MARK", help="'.' or ','. [default: from the first rows]")
     ] = None,
+    missing: Missing = None,
+    encoding: EncodingOption = None,
     label_batch: Annotated[
         int | None,
         typer.Option(
@@ -64,11 +91,21 @@ def run(
             help="Predict N rows, then reveal their labels. [default: 1]",
         ),
     ] = None,
+    label_delay: LabelDelay = None,
     method: Annotated[
         str | None, typer.Option(help="qisk, qisk-fast or qisk-paper. [default: qisk]")
     ] = None,
     balanced: Annotated[
-        bool, typer.Option("--balanced", help="Aim at balanced accuracy, for rare classes.")
+        bool, typer.Option("--balanced", help="Decide as if all classes were equally common.")
+    ] = False,
+    threshold: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CLASS=P", help="Predict this class whenever its probability reaches P."
+        ),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write each class's probability.")
     ] = False,
     state: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keep the model here, and go on from it.")
@@ -84,9 +121,16 @@ def run(
     \b
     Examples:
       qisk run elec.arff --out predictions.csv --report run.html
-      qisk run today.csv --target fraud --drop id --balanced --state model.npz --out today.out.csv
+      qisk run today.csv --target fraud --id order --state model.npz --out today.out.csv
+      qisk run labels.csv --state model.npz
     """
     cli.check_outputs(out, state, json, report, inputs=[file])
+    if str(state) == "-" or [str(out), str(json), str(report)].count("-") > 1:
+        raise InputError("Only one of --out, --json and --report can go to stdout. Name files.")
+    if label_delay and label_batch not in (None, 1):
+        raise InputError("Give --label-batch or --label-delay, not both.")
+    if threshold and balanced:
+        raise InputError("--threshold and --balanced both set the decision. Give one.")
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal takes '.' or ',', not {decimal!r}.")
     kinds = dict.fromkeys(drop or (), "drop")
@@ -95,13 +139,19 @@ def run(
         if not name:
             raise InputError(f"--type takes COLUMN=TYPE, such as zip=category, not {pair!r}.")
         kinds[name] = kind
-    from .run.job import Job
+    from .run.job import run_job
+    from .run.options import Options
 
-    job = Job(
+    options = Options(
         file=file,
         out=out,
         target=target,
+        id=id_column,
         kinds=kinds,
+        missing=missing,
+        label_delay=label_delay,
+        threshold=threshold,
+        probabilities=probabilities,
         decimal=decimal,
         label_batch=label_batch,
         method=method,
@@ -110,8 +160,10 @@ def run(
         device=device,
         seed=seed,
     )
-    cli.publish(job.run(), form, json, report)
-    if out:
+    summary = run_job(options)
+    with redirect_stdout(sys.stderr) if str(out) == "-" else nullcontext():
+        cli.publish(summary, form, json, report)
+    if out and str(out) != "-":
         say(f"Predictions: {out}")
 
 
@@ -128,8 +180,8 @@ def bench(
         list[str] | None,
         typer.Option(
             help="rbf-svm, fixed-kernel, arf, hat, qisk-paper and qisk, which are the default; "
-            "qisk-fast, srp, logistic, boosting, nearest, last-label; or all. Repeat for more; "
-            "the last is tested against the others."
+            "qisk-fast, srp, logistic, boosting, extra-trees, nearest, last-label; or all. "
+            "Repeat for more; the last is tested against the others."
         ),
     ] = None,
     ablations: Annotated[
@@ -144,12 +196,15 @@ def bench(
             help="Test then train, with labels every N rows. [default: the paper's 80/20 windows]",
         ),
     ] = None,
+    label_delay: LabelDelay = None,
     window: Annotated[int, typer.Option(min=200, help="Rows in a window.")] = 200,
     rows: Annotated[
         int | None,
         typer.Option(min=1, help="Rows of each stream. [default: 3,000, or the whole file]"),
     ] = None,
     target: Target = None,
+    missing: Missing = None,
+    encoding: EncodingOption = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Processes. [default: one a core]")
     ] = None,
@@ -162,7 +217,7 @@ def bench(
     \b
     Examples:
       qisk bench --seeds 10 --report table2.html
-      qisk bench --stream elec.arff --label-batch 1 --method arf --method qisk --seeds 3
+      qisk bench --stream elec.arff --label-delay 200 --method arf --method qisk --seeds 3
     """
     cli.check_outputs(json, report, inputs=map(Path, stream or ()))
     if ablations and method:
@@ -174,6 +229,8 @@ def bench(
         streams=stream or Setup.streams,
         seeds=seeds,
         label_batch=label_batch,
+        label_delay=label_delay,
+        missing=missing,
         window=window,
         rows=rows,
         target=target,

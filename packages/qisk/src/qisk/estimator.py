@@ -1,28 +1,36 @@
 """The streaming classifier with scikit-learn's verbs."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._shared.errors import InputError
-from .categories import cell_value, is_missing
-from .model import Drift, Model
+from .categories import cell_value, is_missing_label
+from .core.engine import Answers
+from .frames import as_pandas
+from .model import Alert, Drift, Model
 
 
 class QISKEstimator(ClassifierMixin, BaseEstimator):
     """`QISKClassifier` for arrays. Rows are taken in time order, and the latest count most.
 
-    Args:
-        categorical_features: Positions or names of the columns that hold categories. A data
-            frame's text and categorical columns are found without it.
+    For late labels, `predict` rows when they come, and `partial_fit` them when their labels do.
 
-    The other arguments are those of `QISKClassifier`.
+    Args:
+        preset: ``default``, or ``fast`` for about twice the speed.
+        balanced: Let `predict` decide as if all classes were equally common. The probabilities
+            stay true.
+        categorical_features: The columns that hold categories: as names, positions (negative
+            ones too) or a mask. A data frame's text and categorical columns are found without it.
+        device: ``cpu``, or ``cuda`` with the ``torch`` extra.
+        random_state: A seed, a `RandomState`, or None for NumPy's global one.
 
     >>> X = np.random.default_rng(0).normal(size=(300, 2))
     >>> QISKEstimator().fit(X, X[:, 0] > 0).predict([[1.0, 0.0], [-1.0, 0.0]]).tolist()
@@ -37,9 +45,9 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         *,
         preset: str = "default",
         balanced: bool = False,
-        categorical_features: Sequence[int | str] | None = None,
+        categorical_features: Sequence[int | str] | ArrayLike | None = None,
         device: str = "cpu",
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.preset = preset
         self.balanced = balanced
@@ -53,56 +61,81 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Forget everything, and learn from the rows in order."""
+        """Forget everything, and learn afresh.
+
+        Args:
+            X: Rows (n, d), in time order. NaN is missing.
+            y: Their labels.
+
+        Returns:
+            This estimator.
+        """
         self.__dict__.pop("model_", None)
-        self.predict_then_fit(X, y)
+        self._learn(X, y, None, first_sight=True)
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Learn from the next rows, but not from those whose label is None or NaN.
+        """Learn from the next rows.
 
-        `classes` is not needed: new ones may come at any time.
+        Args:
+            X: Rows (n, d), in time order.
+            y: Their labels. A row whose label is None or NaN is passed over.
+            classes: Not needed, since new ones may come at any time.
+
+        Returns:
+            This estimator.
         """
+        X = as_pandas(X)
         labels = np.asarray(y)
         if labels.ndim == 1 and labels.dtype.kind in "fO":
-            known = np.array([not is_missing(label) for label in labels.tolist()], bool)
+            known = np.array([not is_missing_label(label) for label in labels.tolist()], bool)
             if not known.all() and len(known) == np.shape(X)[0]:
                 if not known.any():
                     return self
-                X, y = _safe_indexing(X, known), np.array(labels[known].tolist())
-        self.predict_then_fit(X, y, classes)
+                X = _safe_indexing(X, known)
+                y = np.array(labels[known].tolist())
+        self._learn(X, y, classes, first_sight=False)
         return self
 
     def predict_then_fit(
         self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
     ) -> np.ndarray:
-        """Learn as `partial_fit`; return each row's probabilities from just before its label."""
-        first = not hasattr(self, "model_")
-        categorical = self._categorical(X) if first else self._coded
-        rows, labels = validate_data(
-            self, _coded(X, categorical), y, dtype=float, ensure_all_finite=False, reset=first
-        )
-        check_classification_targets(labels)
-        known = [labels, *([] if classes is None else [np.asarray(classes)])]
-        self.classes_ = np.unique(np.concatenate(known if first else [*known, self.classes_]))
-        if first:
-            seed = self.random_state
-            model = Model(preset=self.preset, balanced=self.balanced, device=self.device, seed=seed)
-            names = getattr(self, "feature_names_in_", range(rows.shape[1]))
-            model.add_features({name: j in categorical for j, name in enumerate(names)})
-            self.model_, self._coded = model, categorical
-        return self._sorted(self.model_.learn(rows, labels.tolist()))
+        """Predict each row and then learn its label, much faster than one row at a time.
+
+        Args:
+            X: Rows (n, d), in time order.
+            y: Their labels.
+            classes: Classes that are to have a column even if they have not yet occurred.
+
+        Returns:
+            Each row's probabilities (n, K) from just before its label.
+        """
+        return self._sorted(self._learn(X, y, classes, first_sight=True).p)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Probabilities (n, K), in the order of `classes_`."""
-        check_is_fitted(self, "model_")
-        coded = _coded(X, self._coded)
-        rows = validate_data(self, coded, dtype=float, ensure_all_finite=False, reset=False)
-        return self._sorted(self.model_.predict_proba(rows))
+        """Give each class's probability.
+
+        Args:
+            X: Rows (n, d).
+
+        Returns:
+            Probabilities (n, K), in the order of `classes_`.
+        """
+        return self._sorted(self._answer(X).p)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        """Classify rows.
+
+        Args:
+            X: Rows (n, d).
+
+        Returns:
+            A class (n,) for each.
+        """
+        answers = self._answer(X)
+        if self.balanced:
+            return self.classes_[self._positions()[answers.choices]]
+        return self.classes_[self._sorted(answers.p).argmax(1)]  # ties as in `predict_proba`
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -114,10 +147,51 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         """When the error jumped, and which features moved then."""
         return self.model_.drifts
 
+    @property
+    def alerts_(self) -> list[Alert]:
+        """Features that vanished, stuck, shifted, changed scale or flipped, the latest last."""
+        return self.model_.alerts
+
+    def _learn(self, X: Any, y: Any, classes: Any, *, first_sight: bool) -> Answers:
+        X = as_pandas(X)
+        first = not hasattr(self, "model_")
+        categorical = self._categorical(X) if first else self._coded
+        rows, labels = validate_data(
+            self, _coded(X, categorical), y, dtype=float, ensure_all_finite=False, reset=first
+        )
+        check_classification_targets(labels)
+        known = [labels]
+        if classes is not None:
+            known.append(np.asarray(classes))
+        if not first:
+            known.append(self.classes_)
+        self.classes_ = np.unique(np.concatenate(known))
+        if first:
+            self.model_: Model = Model(
+                preset=self.preset, balanced=self.balanced, device=self.device, seed=self._seed()
+            )
+            names = getattr(self, "feature_names_in_", range(rows.shape[1]))
+            self.model_.add_features({name: j in categorical for j, name in enumerate(names)})
+            self._coded = categorical
+        return self.model_.learn(rows, labels.tolist(), first_sight=first_sight)
+
+    def _answer(self, X: Any) -> Answers:
+        check_is_fitted(self, "model_")
+        coded = _coded(as_pandas(X), self._coded)
+        rows = validate_data(self, coded, dtype=float, ensure_all_finite=False, reset=False)
+        return self.model_.predict(rows)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
     def _categorical(self, X: Any) -> list[int]:
+        """The positions of the columns that hold categories."""
         names = list(getattr(X, "columns", ()))
-        if self.categorical_features is not None:
-            return [names.index(c) if isinstance(c, str) else c for c in self.categorical_features]
+        given: Any = self.categorical_features
+        if given is not None and not (isinstance(given, str) and given == "from_dtype"):
+            return _columns(list(given), names, np.shape(X)[-1])
         kinds = [getattr(dtype, "kind", "f") for dtype in getattr(X, "dtypes", ())] if names else []
         if "M" in kinds:
             raise InputError(
@@ -125,10 +199,31 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
             )
         return [j for j, kind in enumerate(kinds) if kind in "OU"]
 
+    def _positions(self) -> np.ndarray:
+        """Where each of the model's classes, which are in order of appearance, is in `classes_`."""
+        return np.searchsorted(self.classes_, np.array(list(self.model_.classes)))
+
     def _sorted(self, p: np.ndarray) -> np.ndarray:
         spread = np.zeros((len(p), len(self.classes_)))
-        spread[:, np.searchsorted(self.classes_, np.array(list(self.model_.classes)))] = p
+        spread[:, self._positions()] = p
         return spread
+
+
+def _columns(given: list[Any], names: list[Any], width: int) -> list[int]:
+    """The positions that names, positions or a mask stand for."""
+    if given and all(isinstance(item, bool | np.bool_) for item in given):
+        if len(given) != width:
+            raise InputError(f"`categorical_features` masks {len(given)} columns, not {width}.")
+        return np.flatnonzero(given).tolist()
+    positions = set()
+    for item in given:
+        if isinstance(item, str) and item in names:
+            positions.add(names.index(item))
+        elif isinstance(item, Integral) and -width <= int(item) < width:
+            positions.add(int(item) % width)
+        else:
+            raise InputError(f"`categorical_features` holds {item!r}, which is no column of X.")
+    return sorted(positions)
 
 
 def _coded(X: Any, columns: list[int]) -> Any:

@@ -22,21 +22,23 @@ class Feed(Generic[T]):
         while items := self.take(1):
             yield items[0]
 
-    def take(self, most: int, patience: float = 0) -> list[T]:
-        """Wait for one item, then take those that come within `patience` seconds. [] at the end."""
+    def take(self, most: int, patience: float = 0, *, wait: bool = True) -> list[T]:
+        """Take the items that come within `patience` seconds, or none at the end.
+
+        With `wait`, the time starts only at the first item, however long that takes.
+        """
         items: list[T] = []
-        deadline = 0.0
+        deadline = None if wait else time.monotonic() + patience
         while len(items) < most and self._end is None:
+            left = None if deadline is None else max(deadline - time.monotonic(), 0)
             try:
-                item = self._queue.get(
-                    timeout=max(deadline - time.monotonic(), 0) if items else None
-                )
+                item = self._queue.get(timeout=left)
             except Empty:
                 break
             if isinstance(item, Exception):
                 self._end = item
                 break
-            if not items:
+            if deadline is None:
                 deadline = time.monotonic() + patience
             items.append(item)
         if not items and self._end and not isinstance(self._end, StopIteration):

@@ -15,7 +15,7 @@ MAX_SAMPLE_CELLS = 2_000_000
 
 
 class Row(NamedTuple):
-    """A row's line in the file and its cells, trimmed. A malformed row has a `problem` instead."""
+    """A row's line in the file and its cells, trimmed. A malformed row has a `problem` too."""
 
     line: int
     cells: list[str]
@@ -111,7 +111,7 @@ def fit_width(line: int, cells: list[str], width: int) -> Row:
         return Row(line, cells)
     if len(cells) > width and not any(cells[width:]):
         return Row(line, cells[:width])
-    return Row(line, [], f"expected {width} cells, found {len(cells)}")
+    return Row(line, cells, f"expected {width} cells, found {len(cells)}")
 
 
 def take(rows: Iterable[Row], count: int) -> list[Row]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._shared.results import ResultTable, p_value, percent, write_json
 from .._shared.stats import holm, t_interval, wilcoxon
+from ..terms import TERMS
 from .protocols import Schedule
 from .results import CEILING, Fidelity, Gain, Result, short, values
 from .setup import Setup
@@ -70,6 +71,8 @@ class Comparison:
             "A stream is scored in windows, and the worst window shows how badly a drift hurts. "
             "On generated streams, the true concept is the ceiling that label noise leaves.",
             self.config,
+            finding=self.finding(),
+            terms=TERMS,
         )
         for table in self.tables():
             report.table(table)
@@ -77,6 +80,20 @@ class Comparison:
         for name, stream in self.streams.items():
             plot_over_time(report, stream, self.on(name), self.schedule)
         report.write(Path(path))
+
+    def finding(self) -> str:
+        """One sentence on which method was the most accurate on each stream."""
+        clauses = []
+        for stream in self.streams:
+            methods = [result for result in self.on(stream) if result["method"] != CEILING]
+            best, *others = sorted(methods, key=lambda result: -result["mean_accuracy"])
+            clause = f"{best['method']} on {short(stream)} ({percent(best['mean_accuracy'])}%"
+            if others:
+                clause += (
+                    f", against {percent(others[0]['mean_accuracy'])}% for {others[0]['method']}"
+                )
+            clauses.append(clause + ")")
+        return f"The most accurate method was {'; '.join(clauses)}."
 
     def tests(self) -> list[Gain]:
         """The last method against each other one, seed by seed, on the primary score."""
@@ -138,16 +155,21 @@ class Comparison:
             ]
             for test in tests
         ]
-        note = "Points of worst-window balanced accuracy. Wilcoxon's test, paired by seed."
+        note = "Points of worst-window balanced accuracy, paired by seed."
         if any(stream.concept is None for stream in self.streams.values()):
-            note += " On a file all seeds see the same rows, so p says nothing of other data."
-        return ResultTable(
+            note += " On a file all seeds see the same rows, which says nothing of other data."
+        closest: dict[str, int] = {}  # on each stream, the strongest rival
+        for i in sorted(range(len(tests)), key=lambda i: tests[i]["gain"]):
+            closest.setdefault(tests[i]["stream"], i)
+        table = ResultTable(
             f"Gain of {tests[0]['method']}",
             ["Stream", "Against", "Gain", "95% t interval", "p", "Holm p"],
             rows,
             note,
             labels=2,
+            brief=sorted(closest.values()),
         )
+        return table.with_p_values_for(self.setup.seeds)
 
 
 def _gain(ours: Result, other: Result) -> Gain:

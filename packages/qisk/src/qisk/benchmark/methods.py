@@ -1,13 +1,46 @@
 """Every method of the benchmark by name. Each maker takes a seed."""
 
 from collections.abc import Callable
+from typing import Any
 
-from ..estimator import QISKEstimator
+import numpy as np
+
+from ..model import Drift, Model
 from ..paper import PaperQISK
 from . import peers
 from .protocols import Learner
 
 Maker = Callable[[int], Learner]
+
+
+class Qisk:
+    """Our model with no checks of each call's input, as the peers have none."""
+
+    answers_unfitted = True
+
+    def __init__(self, seed: int, preset: str = "default") -> None:
+        self.model = Model(preset=preset, balanced=False, device="cpu", seed=seed)
+        self.model.warns = False
+
+    @property
+    def classes_(self) -> list[Any]:
+        return list(self.model.classes)
+
+    @property
+    def drifts_(self) -> list[Drift]:
+        return self.model.drifts
+
+    def partial_fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        self._sized_for(X).learn(X, y.tolist())
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return self._sized_for(X).predict(X).p
+
+    def _sized_for(self, X: np.ndarray) -> Model:
+        if not self.model.features:
+            self.model.add_features(dict.fromkeys(range(X.shape[1]), False))
+        return self.model
+
 
 METHODS: dict[str, Maker] = {
     "rbf-svm": lambda seed: peers.RbfSvm(),
@@ -17,11 +50,12 @@ METHODS: dict[str, Maker] = {
     "srp": peers.srp,
     "logistic": peers.logistic,
     "boosting": lambda seed: peers.Boosting(seed=seed),
+    "extra-trees": lambda seed: peers.ExtraTrees(seed=seed),
     "nearest": lambda seed: peers.NearestNeighbour(),
     "last-label": lambda seed: peers.LastLabel(),
     "qisk-paper": lambda seed: PaperQISK(seed=seed),
-    "qisk-fast": lambda seed: QISKEstimator(preset="fast", random_state=seed),
-    "qisk": lambda seed: QISKEstimator(random_state=seed),
+    "qisk-fast": lambda seed: Qisk(seed, "fast"),
+    "qisk": Qisk,
 }
 DEFAULT_METHODS = ("rbf-svm", "fixed-kernel", "arf", "hat", "qisk-paper", "qisk")
 

@@ -1,11 +1,12 @@
 """The methods that ours are measured against, all with scikit-learn's verbs."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 
 from ..paper.kernels import fidelity
 from ..paper.qubits import Standardiser, ToQubits
@@ -38,32 +39,54 @@ class FixedKernel(WindowLearner):
 
 
 @dataclass(kw_only=True)
-class Boosting(WindowLearner):
-    """Histogram gradient boosting (50 rounds, rate 0.15, 15 leaves) on the last 2,000 rows.
+class OnRecentRows(WindowLearner):
+    """A scikit-learn model that is refitted each window on the last `history` rows."""
 
-    Without its L2 penalty it diverges where there are many rare classes.
-    """
+    history: int = 2000
+
+    @abstractmethod
+    def _new_model(self) -> Any:
+        """An unfitted classifier that takes NaN."""
 
     def _learn(self, X: np.ndarray, y: np.ndarray) -> None:
         if self._fitted:
-            X, y = np.vstack([self._X, X]), np.concatenate([self._y, y])
-        self._X: np.ndarray = X[-2000:]
-        self._y: np.ndarray = y[-2000:]
+            X = np.vstack([self._X, X])
+            y = np.concatenate([self._y, y])
+        self._X: np.ndarray = X[-self.history :]
+        self._y: np.ndarray = y[-self.history :]
         self._used = ~np.isnan(self._X).all(0)
         self._model = None
         if len(set(self._y)) > 1 and self._used.any():
-            self._model = HistGradientBoostingClassifier(
-                max_iter=50,
-                learning_rate=0.15,
-                max_leaf_nodes=15,
-                l2_regularization=1.0,
-                random_state=self.seed,
-            ).fit(self._X[:, self._used], self._y)
+            self._model = self._new_model().fit(self._X[:, self._used], self._y)
 
     def _predict(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._model is None:
             return self._y[-1:], np.ones((len(X), 1))
         return self._model.classes_, self._model.predict_proba(X[:, self._used])
+
+
+class Boosting(OnRecentRows):
+    """Histogram gradient boosting: 50 rounds, rate 0.15, 15 leaves.
+
+    Without its L2 penalty it diverges where there are many rare classes.
+    """
+
+    def _new_model(self) -> Any:
+        return HistGradientBoostingClassifier(
+            max_iter=50,
+            learning_rate=0.15,
+            max_leaf_nodes=15,
+            l2_regularization=1.0,
+            early_stopping=False,
+            random_state=self.seed,
+        )
+
+
+class ExtraTrees(OnRecentRows):
+    """Extremely randomised trees with scikit-learn's defaults: 100, fully grown."""
+
+    def _new_model(self) -> Any:
+        return ExtraTreesClassifier(random_state=self.seed)
 
 
 class RowLearner:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 WINDOW = 200
-BLOCK = 1000
 NO_PREDICTION = -1
 
 
@@ -34,13 +33,15 @@ class Step(NamedTuple):
 class Schedule:
     """When labels arrive.
 
-    With a `label_batch`, that many rows are predicted and then all their labels are revealed; the
-    first window is not scored. Without, the paper's protocol: learn from the first 80% of each
-    window and predict the rest, whose labels are never revealed.
+    With a `label_batch`, that many rows are predicted and then as many labels are revealed: their
+    own, or those of `label_delay` rows earlier. Scoring starts a window after the first label.
+    Without, the paper's protocol: learn from the first 80% of each window and predict the rest,
+    whose labels are never revealed.
     """
 
     label_batch: int | None = None
     window: int = WINDOW
+    label_delay: int = 0
 
     @property
     def scored_per_window(self) -> int:
@@ -51,13 +52,18 @@ class Schedule:
             held = self.scored_per_window
             return f"Each {self.window}-row window: learn {self.window - held}, predict {held}."
         when = "each row" if self.label_batch == 1 else f"every {self.label_batch} rows"
-        return f"Test then train, labels after {when}; the first {self.window} are not scored."
+        labels = f"labels after {when}"
+        if self.label_delay:
+            labels = f"each label {self.label_delay:,} rows late"
+        unscored = self.window + self.label_delay
+        return f"Test then train, {labels}; the first {unscored:,} are not scored."
 
     def steps(self, rows: int) -> Iterator[Step]:
         if self.label_batch:
             for start in range(0, rows, self.label_batch):
-                batch = slice(start, start + self.label_batch)
-                yield Step(batch, batch)
+                stop = start + self.label_batch
+                revealed = slice(max(start - self.label_delay, 0), max(stop - self.label_delay, 0))
+                yield Step(slice(start, stop), revealed)
             return
         for stop in range(self.window, rows + 1, self.window):
             cut = stop - self.scored_per_window
@@ -67,7 +73,7 @@ class Schedule:
     def scored(self, rows: int) -> np.ndarray:
         """The rows that count."""
         if self.label_batch:
-            return np.arange(self.window, rows)
+            return np.arange(self.window + self.label_delay, rows)
         whole = np.arange(rows // self.window * self.window)
         return whole[whole % self.window >= self.window - self.scored_per_window]
 
@@ -81,26 +87,22 @@ class Outcome(NamedTuple):
 
 
 def evaluate(learner: Learner, X: np.ndarray, y: np.ndarray, schedule: Schedule) -> Outcome:
-    """Run a fresh `learner` over rows (n, d) with class indices (n,)."""
-    predicted, p_true = np.full(len(y), NO_PREDICTION), np.zeros(len(y))
+    """Run a fresh `learner` over rows (n, d) with class indices (n,).
 
-    def record(rows: slice, p: np.ndarray) -> None:
-        classes = np.asarray(learner.classes_)
-        predicted[rows] = classes[p.argmax(1)]
-        p_true[rows] = (p * (classes == y[rows, None])).sum(1)
-
-    began, taught = time.perf_counter(), False
-    if schedule.label_batch == 1 and (in_blocks := getattr(learner, "predict_then_fit", None)):
-        # The same answers as the loop below, which the tests hold it to.
-        for start in range(0, len(y), BLOCK):
-            block = slice(start, start + BLOCK)
-            record(block, in_blocks(X[block], y[block]))
-        predicted[0] = NO_PREDICTION
-        return Outcome(predicted, p_true, time.perf_counter() - began)
+    One that sets `answers_unfitted` is also asked about the rows before its first label.
+    """
+    predicted = np.full(len(y), NO_PREDICTION)
+    p_true = np.zeros(len(y))
+    can_answer = getattr(learner, "answers_unfitted", False)
+    began = time.perf_counter()
     for asked, revealed in schedule.steps(len(y)):
-        if taught and len(rows := X[asked]):
-            record(asked, learner.predict_proba(rows))
+        if can_answer and len(rows := X[asked]):
+            p = learner.predict_proba(rows)
+            if p.size:
+                classes = np.asarray(learner.classes_)
+                predicted[asked] = classes[p.argmax(1)]
+                p_true[asked] = (p * (classes == y[asked, None])).sum(1)
         if len(rows := X[revealed]):
             learner.partial_fit(rows, y[revealed])
-            taught = True
+            can_answer = True
     return Outcome(predicted, p_true, time.perf_counter() - began)

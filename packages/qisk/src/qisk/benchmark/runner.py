@@ -14,12 +14,13 @@ from .._shared.console import progress
 from .._shared.errors import InputError, argument, choose
 from .._shared.results import mean_over_seeds
 from ..estimator import QISKEstimator
+from ..model import warm_up
 from ..paper import QuantumNystroem
 from ..paper.kernels import fidelity
 from ..paper.qubits import ToQubits
 from ..table.load import load_stream
 from .comparison import Comparison
-from .methods import ABLATIONS, DEFAULT_METHODS, METHODS, Maker
+from .methods import ABLATIONS, DEFAULT_METHODS, METHODS, Maker, Qisk
 from .protocols import Schedule, evaluate
 from .results import CEILING, Result
 from .setup import Setup
@@ -56,7 +57,7 @@ def compare(
     """
     if not isinstance(methods, Mapping):
         methods = {name.lower(): choose(METHODS, name, "method") for name in methods}
-    schedule = Schedule(setup.label_batch, setup.window)
+    schedule = setup.schedule
     streams = {str(source): _open(str(source), setup, schedule) for source in setup.streams}
     jobs = [
         (name, method, seed)
@@ -108,15 +109,18 @@ def _open(source: str, setup: Setup, schedule: Schedule) -> list[Stream]:
         rows = setup.rows or ROWS
         streams = [generate(source.lower(), rows=rows, seed=s) for s in range(setup.seeds)]
     elif source == "-" or Path(source).exists():
-        X, y = load_stream(Path(source), target=setup.target, rows=setup.rows)
+        X, y = load_stream(
+            Path(source), target=setup.target, rows=setup.rows, missing=setup.missing
+        )
         about = f"{len(y):,} rows, {X.shape[1]} features, {y.max() + 1} classes, in file order."
         streams = [Stream(X, y, about=about)] * setup.seeds
     else:
         raise InputError(f"{source!r} is not a file or one of: {', '.join(GENERATORS)}.")
     if len(schedule.scored(len(streams[0].y))) < schedule.scored_per_window:
+        too_large = "label_delay" if schedule.label_delay else "window"
         raise InputError(
             f"{source} has {len(streams[0].y)} labelled rows, too few to score one window of "
-            f"{schedule.window}. Give more rows or a smaller {argument('window')}."
+            f"{schedule.window}. Give more rows, or a smaller {argument(too_large)}."
         )
     return streams
 
@@ -124,29 +128,25 @@ def _open(source: str, setup: Setup, schedule: Schedule) -> list[Stream]:
 def _run(
     make: Callable[[int], Any], stream: Stream, schedule: Schedule, seed: int
 ) -> dict[str, Any]:
-    warm_up(make(seed))
     learner = make(seed)
+    if isinstance(learner, Qisk | QISKEstimator):
+        # So that the clock does not count compiling.
+        warm_up(late=bool(schedule.label_delay or (schedule.label_batch or 1) > 1))
     # One thread, so that speeds compare and sums do not depend on the number of workers.
     with threadpool_limits(1):
         predicted, p_true, seconds = evaluate(learner, stream.X, stream.y, schedule)
     scored = schedule.scored(len(stream.y))
     # A learner counts the rows that it learned from; the plots need positions in the stream.
     learned = np.setdiff1d(np.arange(len(stream.y)), [] if schedule.label_batch else scored)
-    drifts = getattr(learner, "drifts_", [])
+    noticed = [getattr(drift, "noticed", drift) for drift in getattr(learner, "drifts_", [])]
     return {
         "seed": seed,
         **_scores(stream.y[scored], predicted[scored], schedule),
         "log_loss": float(-np.log(p_true[scored].clip(1e-6)).mean()),
         "rows_per_second": len(stream.y) / seconds,
         "model_bytes": _size(learner),
-        "drifts": [int(learned[getattr(drift, "noticed", drift) - 1]) + 1 for drift in drifts],
+        "drifts": [int(learned[count - 1]) + 1 + schedule.label_delay for count in noticed],
     }
-
-
-def warm_up(learner: Any) -> None:
-    """Import and compile what a learner needs, so that the clock does not count it."""
-    if isinstance(learner, QISKEstimator):
-        learner.fit(np.eye(3), [0, 1, 0]).predict(np.eye(3)[:1])
 
 
 def _size(learner: object) -> float:

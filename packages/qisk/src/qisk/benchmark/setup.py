@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .protocols import WINDOW
+from .._shared.errors import InputError, argument
+from .protocols import WINDOW, Schedule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,10 +15,13 @@ class Setup:
     Args:
         streams: Names of generators, or tables on disk.
         seeds: Each method runs with the seeds from 0 to one below this.
-        label_batch: Test then train, with labels after so many rows. None is the paper's protocol.
+        label_batch: Test then train, with labels after so many rows. With neither this nor a
+            delay, it is the paper's protocol.
+        label_delay: Test then train, with each label revealed so many rows after its own.
         window: Rows in each of the windows that are scored.
         rows: The length of generated streams (3,000 by default), and the most read from a file.
         target: The label's column in files, if it is not found by name or as the last.
+        missing: The texts that mean that a row of a file has no label. By default the usual ones.
         jobs: Worker processes; by default one for each core, or what joblib is configured to use.
 
     >>> Setup(streams=["reversal"], label_batch=200).seeds
@@ -27,7 +31,22 @@ class Setup:
     streams: Sequence[str | Path] = ("sea", "hyperplane")
     seeds: int = 10
     label_batch: int | None = None
+    label_delay: int | None = None
     window: int = WINDOW
     rows: int | None = None
     target: str | None = None
+    missing: Sequence[str] | None = None
     jobs: int = -1
+
+    @property
+    def schedule(self) -> Schedule:
+        """When labels arrive."""
+        if self.label_delay is None:
+            return Schedule(self.label_batch, self.window)
+        if self.label_batch not in (None, 1):
+            raise InputError(
+                f"Give {argument('label_batch')} or {argument('label_delay')}, not both."
+            )
+        if self.label_delay < 0:
+            raise InputError(f"{argument('label_delay')} cannot be negative.")
+        return Schedule(1, self.window, self.label_delay)

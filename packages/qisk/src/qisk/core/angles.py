@@ -32,10 +32,11 @@ def likelihood_gradient(angles: np.ndarray, targets: np.ndarray) -> np.ndarray:
     kernel = NOISE * np.eye(len(angles))
     slope = np.zeros_like(power)  # the mixed kernel's derivative by log_kernel
     for scale in range(SCALES):
+        if scale:
+            power *= power
+            power *= power
         kernel += power / SCALES
         slope += 4**scale / SCALES * power
-        power *= power
-        power *= power
     inverse = lapack.dpotri(lapack.dpotrf(kernel)[0])[0]
     inverse += np.triu(inverse, 1).T
     alpha = inverse @ targets

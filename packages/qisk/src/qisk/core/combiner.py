@@ -54,7 +54,7 @@ def innovations(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _softmax(weights: np.ndarray, columns: np.ndarray, seen: int, out: np.ndarray) -> None:
+def softmax(weights: np.ndarray, columns: np.ndarray, seen: int, out: np.ndarray) -> None:
     """Set `out` (K,) to softmax(weights · columns) over the first `seen` classes."""
     out[:] = 0.0
     for h in range(len(weights)):
@@ -84,8 +84,14 @@ def _solve(system: np.ndarray, vector: np.ndarray) -> None:
 
 
 @njit(cache=True)
-def _newton_step(
-    weights: np.ndarray, curvature: np.ndarray, scores: np.ndarray, p: np.ndarray, label: int
+def newton_step(
+    weights: np.ndarray,
+    curvature: np.ndarray,
+    scores: np.ndarray,
+    p: np.ndarray,
+    label: int,
+    start: np.ndarray,
+    ridge: float,
 ) -> None:
     """Update `weights` (H,) from one row's `scores` (H, K), for which they gave `p` (K,)."""
     heads, classes = scores.shape
@@ -93,8 +99,12 @@ def _newton_step(
     hessian = np.empty((heads, heads))
     step = np.empty(heads)
     for h in range(heads):
-        centred[h] -= (scores[h] * p).sum()
-        step[h] = centred[h, label] - (1 - DECAY) * RIDGE * (weights[h] - START_WEIGHTS[h])
+        mean = 0.0
+        for k in range(classes):
+            mean += scores[h, k] * p[k]
+        for k in range(classes):
+            centred[h, k] -= mean
+        step[h] = centred[h, label] - (1 - DECAY) * ridge * (weights[h] - start[h])
         for g in range(h + 1):
             # Half observed curvature and half expected, which damps the step after a large error.
             total = centred[h, label] * centred[g, label]
@@ -102,7 +112,7 @@ def _newton_step(
                 total += p[k] * centred[h, k] * centred[g, k]
             curvature[h, g] = DECAY * curvature[h, g] + total / 2
             hessian[h, g] = hessian[g, h] = curvature[h, g]
-        hessian[h, h] += RIDGE
+        hessian[h, h] += ridge
     _solve(hessian, step)
     for h in range(heads):
         # A negative weight would turn against us as soon as its head caught up with a reversal.
@@ -120,27 +130,38 @@ def _sgd_step(linear: np.ndarray, row: np.ndarray, p: np.ndarray, label: int) ->
 
 
 @njit(cache=True)
+def decide(p: np.ndarray, prior: np.ndarray, balanced: bool) -> np.ndarray:
+    """The likeliest classes (b,); if `balanced`, those that are likeliest for their share."""
+    floor = SHARE_FLOOR * prior.sum()
+    choices = np.zeros(len(p), np.int64)
+    for i in range(len(p)):
+        best = 0.0
+        for k in range(len(prior)):
+            merit = p[i, k] / (prior[k] + floor) if balanced else p[i, k]
+            if merit > best:
+                best = merit
+                choices[i] = k
+    return choices
+
+
+@njit(cache=True)
 def combine(
     scores: np.ndarray,
     values: np.ndarray,
     y: np.ndarray,
     served: np.ndarray,
     balanced: bool,
-    weights: np.ndarray,
-    curvature: np.ndarray,
-    linear: np.ndarray,
-    order: np.ndarray,
-    prior: np.ndarray,
-    cursor: np.ndarray,
+    state: tuple[np.ndarray, ...],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fill the linear and label-order heads of `scores` (b, H, K); give probabilities (b, K).
+    """Fill the last two heads of `scores` (b, H, K). Returns probabilities and choices.
 
-    With labels `y`, learn from each row after answering it, and also give which were wrong.
+    With labels `y`, learn from each row after answering it.
     `served` is empty, or holds the scores behind an earlier answer to each row (NaN if none).
     """
+    weights, curvature, linear, order, prior, cursor = state
     rows, _, classes = scores.shape
     p = np.zeros((rows, classes))
-    wrong = np.zeros(len(y))
+    choices = np.full(rows, -1)
     row = np.ones(len(linear))  # the last entry stays 1, for the intercept
     judged_p = np.empty(classes)
     for i in range(rows):
@@ -148,12 +169,10 @@ def combine(
         seen = int(cursor[1])
         row[:-1] = values[i]
         if seen:
-            _softmax(row, linear, seen, scores[i, LINEAR])
+            softmax(row, linear, seen, scores[i, LINEAR])
             scores[i, ORDER] = order[last_label] / (order[last_label].sum() + 1)
-            _softmax(weights, scores[i], seen, p[i])
-            if balanced:
-                p[i] /= prior + SHARE_FLOOR * prior.sum()
-                p[i] /= p[i].sum()
+            softmax(weights, scores[i], seen, p[i])
+            choices[i] = decide(p[i : i + 1], prior, balanced)[0]
         if not len(y):
             continue
 
@@ -162,16 +181,15 @@ def combine(
         cursor[1] = max(seen, label + 1)
         was_served = len(served) > 0 and not np.isnan(served[i, 0, 0])
         judged = served[i] if was_served else scores[i]
-        _softmax(weights, judged, int(cursor[1]), judged_p)
-        wrong[i] = judged_p.argmax() != label
-        _newton_step(weights, curvature, judged, judged_p, label)
+        softmax(weights, judged, int(cursor[1]), judged_p)
+        newton_step(weights, curvature, judged, judged_p, label, START_WEIGHTS, RIDGE)
         _sgd_step(linear, row, scores[i, LINEAR], label)
         if seen:
             order[last_label] *= ORDER_DECAY
             order[last_label, label] += 1
         prior *= DECAY
         prior[label] += 1
-    return p, wrong
+    return p, choices
 
 
 class Combiner(Part):

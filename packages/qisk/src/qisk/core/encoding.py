@@ -69,7 +69,7 @@ class Encoding(Part):
             if categorical[j]:
                 own = [(level, 0.0, 1.0) for level in _common_levels(values)]
             else:
-                own = [(NUMBER, *_centre_and_scale(values))]
+                own = [(NUMBER, *_centre_and_scale(values, len(column)))]
             qubits += own
             sources += [j] * len(own)
         self.source_ = np.array(sources, np.int64)
@@ -107,10 +107,12 @@ class Encoding(Part):
         return list(zip(self.source_.tolist(), self.table_[:, LEVEL].tolist(), strict=True))
 
 
-def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
+def _centre_and_scale(values: np.ndarray, rows: int) -> tuple[float, float]:
     """The median of sorted values, and the first measure of their spread that is not zero."""
     n = len(values)
     low, median, high = values[[n // 4, n // 2, 3 * n // 4]]
+    if low == high == 1 and n < rows / 2:
+        return 0.0, 1.0  # a sparse flag or count, as of a word: where it is missing, it is 0
     with np.errstate(over="ignore"):
         scale = (high - low) / IQR_PER_SIGMA
         scale = scale or np.abs(values - median).mean() or abs(median) or 1

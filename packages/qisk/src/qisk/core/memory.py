@@ -12,6 +12,7 @@ from .state import Part, widen
 SCALES = 3  # powers of the fidelity in the kernel: F, F⁴ and F¹⁶
 HALF_LIVES = (4000, 200)  # rows; the long memory and the short one
 HALF_LIVES_KEPT = 6  # older rows weigh under 2%
+CHUNK = 250  # rows that are added at a time; their columns stay in the processor's cache
 # The fast head sees a few hundred rows, so the first anchors are enough for it.
 FAST_ANCHORS = 96
 RIDGE = 0.05  # small, since the combiner makes up for a noisy head
@@ -38,6 +39,7 @@ class LongMemory(Part):
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
+        self._scratch = np.empty(0)
         self.reset(np.zeros((2, 0, 0)), 0)
 
     def reset(self, anchors: np.ndarray, classes: int) -> None:
@@ -49,6 +51,12 @@ class LongMemory(Part):
         self.fast_gram_ = np.zeros((min(m, FAST_ANCHORS),) * 2)
         self.moments_ = np.zeros((len(HALF_LIVES), m, classes))
         self.weights_ = np.zeros((len(HALF_LIVES), m, classes))
+
+    def _room(self, size: int) -> np.ndarray:
+        """A square matrix to work in. Asking the system for new memory costs as much as a solve."""
+        if self._scratch.size < size**2:
+            self._scratch = np.empty(size**2)
+        return self._scratch[: size**2].reshape(size, size)
 
     def add_classes(self, classes: int) -> None:
         self.moments_ = widen(self.moments_, classes)
@@ -62,14 +70,19 @@ class LongMemory(Part):
         for head, gram in enumerate((self.slow_gram_, self.fast_gram_)):
             half_life = HALF_LIVES[head]
             m = len(gram)
-            rows = min(len(columns), HALF_LIVES_KEPT * half_life)
-            # The square root of each row's weight, since it enters each product twice.
-            root = 0.5 ** (np.arange(rows)[::-1, None] / (2 * half_life))
-            weighted = root * columns[-rows:, :m]
-            keep = 0.5 ** (len(columns) / half_life)
-            self.backend.add_gram(gram, keep, weighted)
-            moments = keep * self.moments_[head, :m] + weighted.T @ (root * targets[-rows:])
-            self.moments_[head, :m] = moments
-            factor = self.backend.cholesky(gram + self.penalty_[:m, :m])
+            moments = self.moments_[head, :m]
+            first = max(len(columns) - HALF_LIVES_KEPT * half_life, 0)
+            for start in range(first, len(columns), CHUNK):
+                rows = slice(start, start + CHUNK)
+                age = np.arange(len(targets[rows]))[::-1, None]
+                # The square root of each row's weight, since it enters each product twice.
+                root = 0.5 ** (age / (2 * half_life))
+                weighted = root * columns[rows, :m]
+                keep = 0.5 ** (len(age) / half_life)
+                self.backend.add_gram(gram, keep, weighted)
+                moments *= keep
+                moments += weighted.T @ (root * targets[rows])
+            system = np.add(gram, self.penalty_[:m, :m], out=self._room(m))
+            factor = self.backend.cholesky(system)
             half = self.backend.solve_rows(factor, moments.T.copy())
             self.weights_[head, :m] = self.backend.solve_rows(factor, half, back=True).T

@@ -27,30 +27,28 @@ def time_kernel(size: int) -> np.ndarray:
 
 
 @njit(cache=True)
-def _append(
-    states: np.ndarray,
-    kernel: np.ndarray,
-    factor: np.ndarray,
-    solved: np.ndarray,
+def append(
+    held: tuple[np.ndarray, ...],
     state: np.ndarray,
     cross: np.ndarray,
     whitened: np.ndarray,
     innovations: np.ndarray,
 ) -> None:
-    """Add one row to the kernel, to its Cholesky factor and to the solved residuals."""
-    n = cross.shape[1]
+    """`Recent.extend` for one row, on the arrays of `Recent.held`."""
+    states, kernel, factor, solved = held
+    n = len(cross)
     variance = 1 + NOISE
     for k in range(n):
-        kernel[n, k] = cross[0, k]
-        factor[n, k] = whitened[0, k]
-        variance -= whitened[0, k] ** 2
+        kernel[n, k] = cross[k]
+        factor[n, k] = whitened[k]
+        variance -= whitened[k] ** 2
     kernel[n, n] = 1 + NOISE
     factor[n, n] = np.sqrt(variance)
     for j in range(state.shape[1]):
         states[0, j, n] = state[0, j, 0]
         states[1, j, n] = state[1, j, 0]
-    for k in range(innovations.shape[1]):
-        solved[n, k] = innovations[0, k] / factor[n, n]
+    for k in range(len(innovations)):
+        solved[n, k] = innovations[k] / factor[n, n]
 
 
 class Recent(Part):
@@ -64,6 +62,10 @@ class Recent(Part):
         self.kernel_ = np.zeros((capacity, capacity))
         self.factor_ = np.zeros((capacity, capacity))
         self.solved_ = np.zeros((capacity, 0))
+
+    @property
+    def held(self) -> tuple[np.ndarray, ...]:
+        return self.states_, self.kernel_, self.factor_, self.solved_
 
     def add_classes(self, classes: int) -> None:
         self.solved_ = widen(self.solved_, classes)
@@ -117,14 +119,6 @@ class Recent(Part):
         self.factor_[new, new] = factor = self.backend.cholesky(among)
         self.solved_[new] = self.backend.solve_rows(factor, innovations.T.copy()).T
         return np.tril(factor, -1) @ self.solved_[new]
-
-    def extend_one(
-        self, states: np.ndarray, cross: np.ndarray, whitened: np.ndarray, innovations: np.ndarray
-    ) -> None:
-        """`extend` for one row, compiled: in NumPy the calls would cost more than the sums."""
-        held = self.states_, self.kernel_, self.factor_, self.solved_
-        _append(*held, states, cross, whitened, innovations)
-        self.count_ += 1
 
     def _among(self, states: np.ndarray) -> np.ndarray:
         b = states.shape[2]

@@ -1,191 +1,272 @@
-"""One run of ``qisk run``: a table goes in, predictions come out, in constant memory."""
+"""One run of ``qisk run``: a table goes in, predictions come out, in bounded memory."""
 
+import tempfile
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from itertools import chain, islice
-from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
 
 from .._shared.console import progress, say
 from .._shared.errors import InputError
 from .._shared.state import locked, uninterrupted
-from .._shared.tables import Row, Table, csv_line, open_table
-from ..table.schema import SAMPLE, RowParser, Schema
-from .live import blocks, live_blocks
-from .place import Place, recognise
+from .._shared.tables import Feed, Row, Table, open_table
+from ..model import Model, warm_up
+from ..table.parser import Label, Record, RowParser
+from ..table.schema import SAMPLE
+from .alerts import Alerts
+from .catch_up import pass_over, recognise, spooled_rows
+from .decision import Threshold
+from .live import is_pipe, stopping_on_sigterm
+from .options import Options
+from .output import Output
+from .place import HEAD, Line
 from .session import Session
+from .store import Saver, load_session
 from .summary import Summary
 
+BLOCK = 200  # rows; on a pipe, a block ends as soon as no row is at hand
 SAVE_SECONDS = 30.0
-_HEADER = b"row,prediction,probability\n"
-_NAMED = 20
+# How long a pipe's first row waits for more, from which to tell the columns or a known file.
+LEARN_COLUMNS_SECONDS = 1.0
+KNOWN_COLUMNS_SECONDS = 0.01
+MALFORMED_NAMED = 20
+MALFORMED_KEPT = 1000
 
 
-@dataclass(kw_only=True)
+def run_job(options: Options) -> Summary:
+    """Do all that the options ask, but for printing the summary."""
+    with ExitStack() as stack:
+        return Job(options, stack).run()
+
+
 class Job:
-    """The options of ``qisk run``. Those left at None come from the state, or are the defaults."""
+    """Opens the state, the table and the output on `stack`, which closes them."""
 
-    file: Path
-    out: Path | None = None
-    target: str | None = None
-    kinds: dict[str, str] = field(default_factory=dict)
-    decimal: str | None = None
-    label_batch: int | None = None
-    method: str | None = None
-    balanced: bool | None = None
-    state: Path | None = None
-    device: str = "cpu"
-    seed: int | None = None
+    def __init__(self, options: Options, stack: ExitStack) -> None:
+        self.options = options
+        self._stack = stack
+        self._live = is_pipe(options.file)
+        threshold = Threshold.parse(options.threshold) if options.threshold else None
+        stack.enter_context(stopping_on_sigterm())
+        saved = self._open_state()
+        if self._live:
+            warm_up(late=True)
+            if saved and isinstance(saved.model, Model):
+                saved.model.engine.fit_late_heads()
+            say("Ready for rows.")
+
+        self._patience = KNOWN_COLUMNS_SECONDS if saved else LEARN_COLUMNS_SECONDS
+        self.table = self._open_table(saved)
+        sample = self._take_sample()
+        if saved:
+            self.session = options.resume(saved, self.table, sample)
+        else:
+            self.session = options.begin(self.table, sample)
+        self.session.threshold = threshold
+        self.session.adopt_schema()
+        schema = self.session.schema
+        for note in (*self.table.notes, *schema.describe(), *schema.notes):
+            say(note)
+        self.parser = RowParser(schema, self.table, sample, self.session.spellings)
+        self._first = self._read(sample)
+        self._output: Output | None = None
+        self._alerts = Alerts(self.session)
 
     def run(self) -> Summary:
+        session = self.session
+        if any(line.record and line.record.x is not None for line in self._first):
+            for name in self.parser.absent:
+                message = f"{self.table.name} has no column {name!r}; it counts as missing."
+                warnings.warn(message, stacklevel=2)
+        classes = self._classes() if self.options.probabilities else None
+        blocks, news = self._catch_up()
+        goes_on = False
+        if self.options.out:
+            output = Output(self.options.out, session.schema.id, classes)
+            goes_on = output.open(session.place)
+            self._stack.callback(output.close)
+            self._output = output
+            if session.place.rows and not goes_on and not news:
+                say(f"{output.path} gets the rows from {session.place.rows + 1:,} on.")
+        try:
+            with uninterrupted():
+                if news:
+                    self._answer(news, write=not goes_on)
+            self._stream(blocks)
+        except (KeyboardInterrupt, SystemExit):
+            self._save()
+            raise
+        session.learn_joined()
+        self._alerts.say_new()
+        self._save()
+        self._check_outcome()
+        config = {**asdict(self.options), **session.settings, "columns": session.schema.kinds}
+        return Summary(
+            {**config, "target": session.schema.target, "id": session.schema.id}, session
+        )
+
+    def _open_state(self) -> Session | None:
+        path = self.options.state
+        self._saver = Saver(path) if path else None
+        if not (path and self._saver):
+            return None
+        self._stack.enter_context(locked(path))
+        self._stack.callback(self._saver.close)
+        return load_session(path, self.options.device) if path.exists() else None
+
+    def _open_table(self, saved: Session | None) -> Table:
+        options = self.options
+        target, id_column = options.target, options.id
+        columns = []
+        if saved:
+            target, id_column = saved.schema.target, saved.schema.id or id_column
+            columns = list(saved.schema.kinds)
+        named = [name for name in (target, id_column) if name]
+        # JSON objects may bring features alone at first, or on a pipe a label alone.
+        keys = [target] if target and (saved or id_column) else []
+        table = open_table(
+            options.file,
+            expect=[*named, *columns],
+            patience=self._patience if self._live else None,
+            keys=[*columns, *keys] if self._live else keys,
+        )
+        return self._stack.enter_context(table)
+
+    def _take_sample(self) -> list[Row]:
+        if not self._live:
+            return list(islice(self.table.rows, SAMPLE))
+        ready = list(islice(self.table.rows, self.table.ready))
+        self._feed = Feed(self.table.rows)
+        return ready or self._feed.take(SAMPLE, self._patience)
+
+    def _read(self, rows: list[Row]) -> list[Line]:
+        return [Line.read(self.parser, row) for row in rows]
+
+    def _classes(self) -> list[str]:
+        """The spellings of the classes that are known, and of those that the table will bring."""
+        spellings = dict(self.session.spellings)
+        labels: Iterator[Label | None] = (line.record.label for line in self._first if line.record)
         with ExitStack() as stack:
-            if self.state:
-                stack.enter_context(locked(self.state))
-            saved = (
-                Session.load(self.state, self.device)
-                if self.state and self.state.exists()
-                else None
-            )
-            table = stack.enter_context(open_table(self.file))
-            sample = list(islice(table.rows, SAMPLE))
-            session = self._resume(saved, table, sample) if saved else self._begin(table, sample)
-            for line in (*table.notes, *session.schema.describe(), *session.schema.notes):
-                say(line)
-            rows = self._skip_done(session, table, sample)
-            out = stack.enter_context(self._open_output(session.place)) if self.out else None
-            self._stream(session, table, rows, out)
-        config = {**asdict(self), **session.settings, "columns": session.schema.kinds}
-        return Summary({**config, "target": session.schema.target}, session)
-
-    def _begin(self, table: Table, sample: list[Row]) -> Session:
-        schema = Schema.infer(
-            table, sample, target=self.target, kinds=self.kinds, decimal=self.decimal
-        )
-        given = {key: getattr(self, key) for key in Session.DEFAULTS}
-        settings = {k: Session.DEFAULTS[k] if v is None else v for k, v in given.items()}
-        if self.state and settings["method"].lower() == "qisk-paper":
-            raise InputError("qisk-paper keeps no state. Drop --state, or use --method qisk.")
-        return Session(schema, settings, device=self.device)
-
-    def _resume(self, session: Session, table: Table, sample: list[Row]) -> Session:
-        """Check that this run asks for what the state was made with."""
-        schema = session.schema
-        for key, before in session.settings.items():
-            if getattr(self, key) not in (None, before):
-                flag = key.replace("_", "-")
-                raise InputError(
-                    f"{self.state} was made with --{flag} {before}. Keep it, or start anew."
+            if not self._live and str(self.options.file) != "-":
+                again = stack.enter_context(
+                    open_table(self.options.file, expect=self.table.columns)
                 )
-        same_target = self.target is None or table.find(self.target) == table.find(schema.target)
-        was = {table.find(name): kind for name, kind in schema.kinds.items()}
-        retyped = [
-            n for n, k in self.kinds.items() if not was.get(table.require(n), k).startswith(k)
-        ]
-        if retyped or not same_target:
-            raise InputError(
-                f"{self.state} reads {retyped[0] if retyped else self.target!r} otherwise. "
-                "Keep its columns as they were, or start a new state."
-            )
-        session.add_features(schema.extend(table, sample, self.kinds, self.decimal))
-        return session
+                rows = again.rows if again.columns == self.table.columns else ()
+                labels = chain(labels, (self.parser.label(row) for row in rows if not row.problem))
+            for key, spelling in filter(None, labels):
+                spellings.setdefault(key, spelling)
+        return list(spellings.values())
 
-    def _skip_done(self, session: Session, table: Table, sample: list[Row]) -> Iterator[Row]:
-        """Pass over what the state has seen, if this is a file that it knows."""
-        rows, known = chain(sample, table.rows), recognise(session.files, sample)
-        if known is None and session.files:
-            say(f"Going on from {self.state}, with {table.name} as the next part of the stream.")
-        session.turn_to(known)
-        if known is not None:
-            if not session.place.skip(rows):
+    def _catch_up(self) -> tuple[Iterator[list[Line]], list[tuple[int, Record]]]:
+        """Turn to this file. Returns its new rows in blocks, and its old ones that have news."""
+        session = self.session
+        state = self.options.state
+        first = self._first
+        if self._live and 0 < len(first) < HEAD and self._may_be_known(first[0]):
+            first += self._read(self._feed.take(HEAD, LEARN_COLUMNS_SECONDS, wait=False))
+        known = recognise(session, first, live=self._live)
+        if known:
+            session.turn_to(known)
+            # Ids, or having had no label, make it safe to read the rows as new if they differ.
+            is_safe = bool(session.schema.id) or not (known.labels or known.hashes_cells)
+            spool = self._stack.enter_context(tempfile.TemporaryFile("w+")) if is_safe else None  # noqa: SIM115
+            rest = iter(self._feed) if self._live else self.table.rows
+            unread = iter(first)
+            lines = chain(unread, (Line.read(self.parser, row) for row in rest))
+            news = pass_over(session, lines, spool)
+            if news is not None:
+                say(f"Going on from {state} after row {session.place.rows:,}.")
+                return self._blocks(unread), news
+            if spool is None:
                 raise InputError(
-                    f"{table.name} starts like a file that {self.state} has read, but its first "
-                    f"{session.place.rows:,} rows have changed. Put the rows that are new, or "
-                    "newly labelled, in a file of their own; or start a new state."
+                    f"{self.table.name} starts like a file that {state} has read, but its first "
+                    f"{known.rows:,} rows have changed. Put the rows that are new, or newly "
+                    "labelled, in a file of their own; or start a new state."
                 )
-            say(f"Going on from {self.state} after row {session.place.rows:,}.")
-        return rows
+            old = (Line.read(self.parser, row) for row in spooled_rows(spool))
+            blocks = self._blocks(chain(old, unread))
+        else:
+            blocks = self._blocks(iter(first))
+        if session.files:
+            say(f"Going on from {state}, with {self.table.name} as the next part of the stream.")
+        session.turn_to(None)
+        return blocks, []
 
-    def _open_output(self, place: Place) -> IO[bytes]:
-        """Go on with the predictions of a resumed file, from where the state was saved."""
-        assert self.out is not None
-        self.out.parent.mkdir(parents=True, exist_ok=True)
-        ours = place.output == str(self.out.resolve()) and self.out.is_file()
-        if ours and self.out.stat().st_size >= place.output_size:
-            file = self.out.open("r+b")
-            file.truncate(file.seek(place.output_size))
-            return file
-        if place.rows:
-            say(f"{self.out} gets the rows from {place.rows + 1:,} on.")
-        elif self.out.is_file():
-            say(f"Replacing {self.out}.")
-        fresh = self.out.open("wb")
-        fresh.write(_HEADER)
-        return fresh
+    def _may_be_known(self, first: Line) -> bool:
+        known = (place for place in self.session.files if place.rows >= HEAD)
+        return any(place.first == place.chained("", first) for place in known)
 
-    def _stream(
-        self, session: Session, table: Table, rows: Iterator[Row], out: IO[bytes] | None
-    ) -> None:
-        parser = RowParser(session.schema, table)
-        for name in parser.absent:
-            warnings.warn(
-                f"{table.name} has no column {name!r}; it counts as missing.", stacklevel=2
-            )
-        saved = time.monotonic()
+    def _blocks(self, read: Iterator[Line]) -> Iterator[list[Line]]:
+        """The lines that have been `read`, and then the rest of the table."""
+        while lines := list(islice(read, BLOCK)):
+            yield lines
+        while (
+            rows := self._feed.take(BLOCK) if self._live else list(islice(self.table.rows, BLOCK))
+        ):
+            yield self._read(rows)
 
-        def save() -> None:
-            if self.state and session.spellings:  # a run that learned nothing binds no later one
-                path = str(self.out.resolve()) if self.out and self.out.is_file() else ""
-                for place in session.files:  # another file's predictions there are gone
-                    place.output = "" if place.output == path else place.output
-                session.place.output = path
-                session.place.output_size = out.tell() if out and path else 0
-                session.save(self.state)
-
+    def _stream(self, blocks: Iterator[list[Line]]) -> None:
+        session = self.session
+        saved_at = time.monotonic()
         with progress("Rows", None) as advance:
-            try:
-                for block in (live_blocks if str(self.file) == "-" else blocks)(rows):
-                    with uninterrupted():
-                        lines = self._answer(session, table, parser, block)
-                        if out:
-                            out.write("".join(lines).encode())
-                            out.flush()
-                    advance(len(block), session.tally.running())
-                    if time.monotonic() - saved > SAVE_SECONDS:
-                        save()
-                        saved = time.monotonic()
-            except KeyboardInterrupt:
-                save()
-                raise
-        save()
-        if not session.spellings:
-            raise InputError(f"No row has a label in {session.schema.target!r}. Check --target.")
-        if not session.model.classes:
-            say("No batch of labels was complete, so nothing was predicted. Lower --label-batch.")
+            for block in blocks:
+                with uninterrupted():
+                    numbered = []
+                    for line in block:
+                        session.place.advance(line)
+                        numbered.append((session.place.rows, line.record))
+                        if line.record is None:
+                            self._report_malformed(line.row)
+                    self._answer(numbered, write=True)
+                    if self._live:
+                        session.prepare()
+                self._alerts.say_new()
+                advance(len(block), session.tally.running())
+                if time.monotonic() - saved_at > SAVE_SECONDS:
+                    self._save()
+                    saved_at = time.monotonic()
 
-    def _answer(
-        self, session: Session, table: Table, parser: RowParser, block: list[Row]
-    ) -> list[str]:
-        good = [row for row in block if not row.problem]
-        for row in (row for row in block if row.problem):
-            session.tally.malformed += 1
-            if len(session.tally.malformed_lines) < 1000:
-                session.tally.malformed_lines.append(row.line)
-            if session.tally.malformed <= _NAMED:
-                warnings.warn(
-                    f"{table.error(row.line, row.problem)} It gets no prediction.", stacklevel=2
-                )
-        X = np.array([parser.features(row) for row in good]).reshape(
-            len(good), len(session.schema.features)
-        )
-        answers = iter(session.step(X, [parser.label(row) for row in good]))
-        lines = []
-        for row in block:
-            session.place.advance(row)
-            answer: Any = (None, None) if row.problem else next(answers)
-            lines.append(csv_line((session.place.rows, *answer)))
-        return lines
+    def _answer(self, rows: Sequence[tuple[int, Record | None]], *, write: bool) -> None:
+        session = self.session
+        good = [(session.ticket_name(record, number), record) for number, record in rows if record]
+        tickets = iter(session.step(good))
+        if self._output and write:
+            lines = (
+                (n, record.id, next(tickets)) if record else (n, "", None) for n, record in rows
+            )
+            self._output.write(
+                lines, [session.spellings[str(key)] for key in session.model.classes]
+            )
+
+    def _report_malformed(self, row: Row) -> None:
+        tally = self.session.tally
+        tally.malformed += 1
+        if tally.malformed <= MALFORMED_KEPT:
+            tally.malformed_lines.append(row.line)
+        if tally.malformed <= MALFORMED_NAMED:
+            error = self.table.error(row.line, row.problem)
+            warnings.warn(f"{error} It gets no prediction.", stacklevel=2)
+
+    def _save(self) -> None:
+        session = self.session
+        # A run that learned nothing binds no later one, unless its rows wait under their ids.
+        if self._saver and (session.spellings or session.schema.id):
+            with uninterrupted():
+                session.place.output = ""
+                if self._output:
+                    self._output.mark(session.files)
+                self._saver.start(session)
+
+    def _check_outcome(self) -> None:
+        session = self.session
+        if not session.spellings and not (session.schema.id and self._saver):
+            raise InputError(f"No row has a label in {session.schema.target!r}. Check --target.")
+        if session.pending and not session.model.classes:
+            say("No label was revealed, so nothing was predicted. Lower the batch or the delay.")
+        if len(session.spellings) == 1:
+            only = next(iter(session.spellings.values()))
+            warnings.warn(f"{only!r} is the only class, so the scores say nothing.", stacklevel=2)
+        if session.threshold and session.threshold.find(session.model.classes) is None:
+            warnings.warn("The class of --threshold has not occurred.", stacklevel=2)

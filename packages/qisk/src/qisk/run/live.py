@@ -1,49 +1,32 @@
-"""Cuts rows into blocks without keeping a slow pipe's rows waiting."""
+"""What a run needs to be a service: to know a pipe, and to stop cleanly when told to."""
 
+import os
+import signal
+import stat
+import sys
+import threading
 from collections.abc import Iterator
-from itertools import islice
-from queue import Empty, Queue
-from threading import Thread
-
-from .._shared.tables import Row
-
-BLOCK = 200
-IDLE_SECONDS = 0.2
+from contextlib import contextmanager
+from pathlib import Path
 
 
-def blocks(rows: Iterator[Row]) -> Iterator[list[Row]]:
-    """Full blocks, for a file."""
-    while block := list(islice(rows, BLOCK)):
-        yield block
+def is_pipe(path: Path) -> bool:
+    """Whether rows may come slowly, as they do from anything but a file."""
+    try:
+        status = os.fstat(sys.stdin.fileno()) if str(path) == "-" else path.stat()
+    except (OSError, ValueError):  # there is no such file, or stdin has been replaced
+        return False
+    return not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode))
 
 
-def live_blocks(rows: Iterator[Row]) -> Iterator[list[Row]]:
-    """Blocks that end early whenever the source falls idle."""
-    queue: Queue[Row | Exception | None] = Queue(BLOCK)
-
-    def read() -> None:
-        try:
-            for row in rows:
-                queue.put(row)
-            queue.put(None)
-        except Exception as error:  # raised again below, where it can be handled
-            queue.put(error)
-
-    Thread(target=read, daemon=True).start()
-    block: list[Row] = []
-    while True:
-        try:
-            item = queue.get(timeout=IDLE_SECONDS if block else None)
-        except Empty:
-            yield block
-            block = []
-            continue
-        if not isinstance(item, Row):
-            yield block
-            if item:
-                raise item
-            return
-        block.append(item)
-        if len(block) == BLOCK:
-            yield block
-            block = []
+@contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    """Let SIGTERM unwind the run as Ctrl-C does, so that it is saved."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,52 +1,93 @@
-"""How far a file has been read, and how it is known again whatever its name."""
+"""How far a file has been read, and how it is known again whatever its name and its labels."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, islice
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from .._shared.tables import Row
+from ..core.ledger import row_keys
+from ..table.parser import Record, RowParser, id_key
 from .tally import Tally
 
-# A file is known by its first rows.
-HEAD = 20
+HEAD = 20  # a file is known by this many rows
 
 
-def _chained(digest: str, row: Row) -> str:
-    return hashlib.blake2b("\0".join([digest, *row.cells]).encode(), digest_size=12).hexdigest()
+class Line(NamedTuple):
+    """A row, what was read from it (None if it is malformed), and what tells it from others."""
+
+    row: Row
+    record: Record | None
+    mark: str
+
+    @classmethod
+    def read(cls, parser: RowParser, row: Row) -> "Line":
+        """The mark is of values, not of their spelling, and leaves out the label."""
+        record = parser.record(row)
+        if record is None:
+            return cls(row, None, "")
+        key = "" if record.x is None else str(row_keys(record.x[None])[0])
+        return cls(row, record, "\0".join([key, id_key(record.id), *parser.unread_cells(row)]))
+
+    def label_sum(self, number: int) -> int:
+        """What this line, as row `number`, adds to the checksum of its file's labels."""
+        label = self.record.label if self.record else None
+        return zlib.crc32(f"{number} {label.key}".encode(errors="replace")) if label else 0
 
 
 @dataclass
 class Place:
-    """Hashes of a file's first rows, of all but its last, and of all; and its output so far."""
+    """Where a file stands.
 
+    Attributes:
+        number: Tells this file from the others of a state.
+        rows: Rows read.
+        first, head, before_last, digest: Hashes of its first row, of its first `HEAD` rows, of all
+            but its last, and of all.
+        labels: The checksum of its labels.
+        hashes_cells: Whether the hashes are of whole rows as text, as version 1 made them.
+        output, output_size, output_crc: Its predictions so far.
+    """
+
+    number: int = 0
     rows: int = 0
+    first: str = ""
     head: str = ""
     before_last: str = ""
     digest: str = ""
+    labels: int = 0
+    hashes_cells: bool = False
     output: str = ""
     output_size: int = 0
+    output_crc: int | None = None
     tally: Tally = field(default_factory=Tally)
 
-    def advance(self, row: Row) -> None:
+    def advance(self, line: Line) -> None:
         self.rows += 1
-        self.before_last, self.digest = self.digest, _chained(self.digest, row)
+        self.labels += line.label_sum(self.rows)
+        self.before_last = self.digest
+        self.digest = self.chained(self.digest, line)
+        if self.rows == 1:
+            self.first = self.digest
         if self.rows <= HEAD:
             self.head = self.digest
 
-    def skip(self, rows: Iterator[Row]) -> bool:
-        """Pass over the rows that are done, and tell whether they are as they were.
+    def chained(self, digest: str, line: Line) -> str:
+        parts = [line.mark]
+        if self.hashes_cells:
+            parts = [] if line.row.problem else line.row.cells
+        text = "\0".join([digest, *parts])
+        return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
 
-        The last may differ, since the file may have been read while it was being written.
-        """
-        again = Place()
-        for row in islice(rows, self.rows):
-            again.advance(row)
-        self.digest = again.digest
-        return (again.rows, again.before_last) == (self.rows, self.before_last)
+    def starts_with(self, lines: Sequence[Line]) -> bool:
+        """Whether these are this file's first lines."""
+        if not lines or (self.first and self.first != self.chained("", lines[0])):
+            return False
+        return self.head in list(accumulate(lines[:HEAD], self.chained, initial=""))[1:]
 
-
-def recognise(places: Sequence[Place], first: Sequence[Row]) -> int | None:
-    """The latest of `places` whose file starts with these rows."""
-    heads = list(accumulate(first[:HEAD], _chained, initial=""))[1:]
-    return next((i for i in reversed(range(len(places))) if places[i].head in heads), None)
+    def plain(self) -> dict[str, Any]:
+        """As plain data, which shares its lists with this place."""
+        scores = {"ours": vars(self.tally.ours), "baseline": vars(self.tally.baseline)}
+        return {**vars(self), "tally": {**vars(self.tally), **scores}}

@@ -1,5 +1,6 @@
 """What a run of ``qisk run`` found: its score, its drifts, and the features that matter."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,28 @@ import numpy as np
 
 from .._shared.results import ResultTable, percent, write_json
 from ..model import Drift, Model
+from ..terms import TERMS
 from .session import Session
 from .tally import WINDOW
 
-HEADINGS = ("Mean acc.", "Worst acc.", "Balanced", "Worst balanced", "Macro-F1")
-SHOWN = 10
+HEADINGS = {
+    "mean_accuracy": "Mean acc.",
+    "worst_accuracy": "Worst acc.",
+    "balanced_accuracy": "Balanced",
+    "worst_balanced_accuracy": "Worst balanced",
+    "macro_f1": "Macro-F1",
+    "auc": "AUC",
+}
+LABEL_COUNTS = {
+    "late": "Joined to a row that was served earlier",
+    "repeated": "Repeated, and passed over",
+    "corrected": "Corrected",
+    "unknown_ids": "Of an unknown id, and kept for its row",
+    "reused_ids": "Rows that reused an id, and count as new",
+}
+SHOWN = 10  # rows of a list in the terminal
+REPORTED = 30  # and in a report
+MAX_MARKED_POINTS = 30
 
 
 @dataclass
@@ -22,17 +40,43 @@ class Summary:
 
     @property
     def results(self) -> list[dict[str, Any]]:
-        tally, stream = self.session.tally, str(self.config["file"])
-        scores = {self.config["method"]: tally.ours, "last-label": tally.baseline}
-        return [{"stream": stream, "method": k, **score.results()} for k, score in scores.items()]
+        """Ours, and then the baseline's, which has no probabilities."""
+        tally = self.session.tally
+        stream = str(self.config["file"])
+        auc = tally.auc if len(self.session.spellings) == 2 else math.nan
+        ours = {**tally.ours.results(), "auc": auc, "log_loss": tally.log_loss}
+        baseline = {**tally.baseline.results(), "auc": math.nan, "log_loss": math.nan}
+        return [
+            {"stream": stream, "method": self.config["method"], **ours},
+            {"stream": stream, "method": "last-label", **baseline},
+        ]
+
+    @property
+    def label_counts(self) -> dict[str, int]:
+        counts = {key: getattr(self.session.tally, key) for key in LABEL_COUNTS}
+        return {**counts, "waiting": len(self.session.book.waiting)}
+
+    @property
+    def finding(self) -> str:
+        """One sentence on how the run went."""
+        tally = self.session.tally
+        alerts = f"{len(tally.alerts):,} alert(s) on features and {len(self.drifts):,} drift(s)"
+        if not tally.losses and not tally.scored:
+            return f"No row could be scored yet; {tally.unlabelled:,} had no label, with {alerts}."
+        ours, baseline = (percent(result["mean_accuracy"]) for result in self.results)
+        return (
+            f"{self.config['method']} was right on {ours}% of the scored rows, against {baseline}% "
+            f"for repeating the last label, with {alerts}."
+        )
 
     @property
     def drifts(self) -> list[Drift]:
         """Those of this file, counted in its labelled rows."""
-        model, session = self.session.model, self.session
+        session = self.session
+        model = session.model
         if not isinstance(model, Model):
             return []
-        before = model.engine.rows_ + len(session.held_labels) - session.tally.labelled
+        before = model.engine.rows_ + len(session.pending) - session.tally.labelled
         own = (drift for drift in model.drifts if drift.noticed > before)
         return [d._replace(row=max(d.row - before, 0) + 1, noticed=d.noticed - before) for d in own]
 
@@ -41,31 +85,9 @@ class Summary:
         return self.session.model.importances if isinstance(self.session.model, Model) else {}
 
     def tables(self, most: int = SHOWN) -> list[ResultTable]:
-        tally, drifts = self.session.tally, self.drifts
-        rows = [[r["method"], *map(percent, list(r.values())[2:])] for r in self.results]
-        note = (
-            f"In %, each row predicted before its label; worst of the {WINDOW}-row windows after "
-            f"the first. {self.session.place.rows:,} rows: {tally.unlabelled:,} without a label, "
-            f"{tally.malformed:,} malformed."
-        )
-        tables = [ResultTable("Scores", ["Method", *HEADINGS], rows, note)]
-        if drifts:
-            rows = [
-                [
-                    f"{d.row:,}",
-                    f"{percent(d.error_before)} to {percent(d.error_after)}",
-                    ", ".join(map(str, d.moved)) or "none",
-                ]
-                for d in drifts[-most:]
-            ]
-            note = f"The last {most} of {len(drifts)}." if len(drifts) > most else ""
-            columns = ["Labelled row", "Error, %", "Features that moved"]
-            tables.append(ResultTable("Drifts", columns, rows, note, labels=3))
-        if shares := list(self.importances.items())[:most]:
-            rows = [[str(name), percent(share)] for name, share in shares]
-            note = "Each feature's share of the kernel's distance at the end."
-            tables.append(ResultTable("Features that matter", ["Feature", "Share, %"], rows, note))
-        return tables
+        """The scores, and those of the other tables that have any rows."""
+        others = (self._labels(), self._alerts(most), self._drifts(most), self._features(most))
+        return [self._scores(), *(table for table in others if table.rows)]
 
     def write_json(self, path: Path) -> None:
         write_json(
@@ -74,6 +96,8 @@ class Summary:
             self.results,
             rows=self.session.place.rows,
             malformed_lines=self.session.tally.malformed_lines,
+            labels=self.label_counts,
+            alerts=self.session.tally.alerts,
             drifts=[drift._asdict() for drift in self.drifts],
             feature_importances=self.importances,
         )
@@ -81,29 +105,76 @@ class Summary:
     def write_report(self, path: Path) -> None:
         from .._shared.report import Report
 
-        summary = (
-            "Where labels come in runs, repeating the last one scores well; the gap is what counts."
+        report = Report(
+            f"qisk: {Path(self.config['file']).name}",
+            "Where labels come in runs, repeating the last one scores well; the gap counts.",
+            self.config,
+            finding=self.finding,
+            terms=TERMS,
         )
-        report = Report(f"qisk: {Path(self.config['file']).name}", summary, self.config)
-        scores, *others = self.tables(most=30)
+        scores, *others = self.tables(REPORTED)
         report.table(scores)
-        if curve := self.session.tally.curve:
+        if self.session.tally.curve:
             with report.figure("Accuracy over time") as figure:
-                axis, (rows, ours, baseline) = figure.subplots(), np.transpose(curve)
-                axis.plot(
-                    rows, 100 * ours, ".-" if len(rows) < 30 else "-", label=self.config["method"]
-                )
-                axis.plot(rows, 100 * baseline, ".-" if len(rows) < 30 else "-", label="last-label")
-                for i, drift in enumerate(self.drifts):
-                    axis.axvline(
-                        drift.row,
-                        color="#9ca3af",
-                        linestyle="--",
-                        label=None if i else "drift",
-                        zorder=1,
-                    )
-                axis.set(xlabel="Labelled row", ylabel="Accuracy in the window, %")
+                self._plot(figure.subplots())
                 figure.legend(loc="outside right upper")
         for table in others:
             report.table(table)
         report.write(path)
+
+    def _scores(self) -> ResultTable:
+        tally = self.session.tally
+        rows = []
+        for result in self.results:
+            loss = "n/a" if math.isnan(result["log_loss"]) else f"{result['log_loss']:.3f}"
+            rows.append([result["method"], *(percent(result[key]) for key in HEADINGS), loss])
+        note = (
+            f"In %, of the answers as they were served; worst of the {WINDOW}-row windows after "
+            f"the first. {self.session.place.rows:,} rows: {tally.unlabelled:,} without a label, "
+            f"{tally.malformed:,} malformed."
+        )
+        return ResultTable("Scores", ["Method", *HEADINGS.values(), "Log loss"], rows, note)
+
+    def _labels(self) -> ResultTable:
+        counts = self.label_counts
+        rows = [[text, f"{counts[key]:,}"] for key, text in LABEL_COUNTS.items() if counts[key]]
+        note = f"{counts['waiting']:,} rows still wait for a label."
+        return ResultTable("Late labels", ["Labels", "Count"], rows, note)
+
+    def _alerts(self, most: int) -> ResultTable:
+        alerts = self.session.tally.alerts
+        rows = [[f"{a['row']:,}", str(a["feature"]), str(a["kind"])] for a in alerts[-most:]]
+        columns = ["Row", "Feature", "Fault"]
+        return ResultTable("Alerts", columns, rows, _last(most, len(alerts)), labels=3)
+
+    def _drifts(self, most: int) -> ResultTable:
+        drifts = self.drifts
+        rows = [
+            [
+                f"{drift.row:,}",
+                f"{percent(drift.error_before)} to {percent(drift.error_after)}",
+                ", ".join(map(str, drift.moved)) or "none",
+            ]
+            for drift in drifts[-most:]
+        ]
+        columns = ["Labelled row", "Error, %", "Features that moved"]
+        return ResultTable("Drifts", columns, rows, _last(most, len(drifts)), labels=3)
+
+    def _features(self, most: int) -> ResultTable:
+        rows = [[str(name), percent(share)] for name, share in self.importances.items()][:most]
+        note = "Each feature's share of the kernel's distance at the end."
+        return ResultTable("Features that matter", ["Feature", "Share, %"], rows, note)
+
+    def _plot(self, axis: Any) -> None:
+        rows, ours, baseline = np.transpose(self.session.tally.curve)
+        style = ".-" if len(rows) < MAX_MARKED_POINTS else "-"
+        axis.plot(rows, 100 * ours, style, label=self.config["method"])
+        axis.plot(rows, 100 * baseline, style, label="last-label")
+        for i, drift in enumerate(self.drifts):
+            label = None if i else "drift"
+            axis.axvline(drift.row, color="#9ca3af", linestyle="--", label=label, zorder=1)
+        axis.set(xlabel="Labelled row", ylabel="Accuracy in the window, %")
+
+
+def _last(most: int, count: int) -> str:
+    return f"The last {most} of {count}." if count > most else ""

@@ -3,10 +3,15 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from .._shared.results import percent
 
 WINDOW = 200
-MAX_POINTS = 1000
+MAX_POINTS = 1000  # of the curve
+MAX_ALERTS = 1000
+MIN_PROBABILITY = 1e-6  # bounds the log loss of one row
+BINS_PER_LOGIT = 50  # for the AUC; rows within a bin count as tied
 
 
 @dataclass
@@ -18,21 +23,20 @@ class Score:
     worst: float = math.inf
     worst_balanced: float = math.inf
 
-    def add(self, truth: str, guess: str | None) -> None:
-        for counts in (self.total, self.window):
+    def add(self, truth: str, guess: str | None, times: int = 1) -> None:
+        """Count a row; or with `times` −1, take it out of the total again."""
+        for counts in (self.total, self.window) if times > 0 else (self.total,):
             own = counts.setdefault(truth, [0, 0, 0])
-            own[0] += 1
-            own[1] += guess == truth
+            own[0] += times
+            own[1] += times * (guess == truth)
             if guess is not None:
-                counts.setdefault(guess, [0, 0, 0])[2] += 1
+                counts.setdefault(guess, [0, 0, 0])[2] += times
 
     def close_window(self, *, counts: bool) -> float:
         plain, balanced, _ = rates(self.window)
         if counts:
-            self.worst, self.worst_balanced = (
-                min(self.worst, plain),
-                min(self.worst_balanced, balanced),
-            )
+            self.worst = min(self.worst, plain)
+            self.worst_balanced = min(self.worst_balanced, balanced)
         self.window = {}
         return plain
 
@@ -53,10 +57,11 @@ def rates(counts: dict[str, list[int]]) -> tuple[float, float, float]:
     present = [(rows, hits) for rows, hits, _ in counts.values() if rows]
     if not present:
         return math.nan, math.nan, math.nan
+    f1 = [2 * hits / (rows + said) for rows, hits, said in counts.values() if rows + said]
     return (
         sum(hits for _, hits in present) / sum(rows for rows, _ in present),
         sum(hits / rows for rows, hits in present) / len(present),
-        sum(2 * hits / (rows + said) for rows, hits, said in counts.values()) / len(counts),
+        sum(f1) / len(f1),
     )
 
 
@@ -67,6 +72,11 @@ class Tally:
     Attributes:
         curve: The last scored row of a stretch, and both accuracies in it. Stretches are merged
             in pairs as the stream grows.
+        late: Labels that were joined to a row served earlier.
+        repeated, corrected: Labels for a row that had one: the same, or another.
+        unknown_ids: Labels whose row has not come. They are kept for it.
+        reused_ids: Rows with the id of an earlier row but other features. Each counts as new.
+        logits: For two classes: the rows of each, by the binned logit of the second.
     """
 
     ours: Score = field(default_factory=Score)
@@ -78,23 +88,57 @@ class Tally:
     malformed_lines: list[int] = field(default_factory=list)
     curve: list[list[float]] = field(default_factory=list)
     stretch: int = 1
+    late: int = 0
+    repeated: int = 0
+    corrected: int = 0
+    unknown_ids: int = 0
+    reused_ids: int = 0
+    losses: int = 0
+    total_loss: float = 0.0
+    logits: dict[str, list[int]] = field(default_factory=dict)
+    alerts: list[dict[str, object]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for name in ("ours", "baseline"):  # plain dicts, when read from a state file
             if isinstance(saved := getattr(self, name), dict):
                 setattr(self, name, Score(**saved))
 
-    def add(self, truth: str | None, guess: str | None, last_label: str | None) -> None:
-        self.unlabelled += truth is None
-        self.labelled += truth is not None
-        if truth is None or guess is None:
+    def add(self, truth: str, guess: str, last_label: str | None, times: int = 1) -> None:
+        """Score a row; or with `times` −1, take back one whose label has been corrected."""
+        self.ours.add(truth, guess, times)
+        self.baseline.add(truth, last_label, times)
+        if times < 0:
             return
-        self.ours.add(truth, guess)
-        self.baseline.add(truth, last_label)
         self.scored += 1
         if self.scored % WINDOW == 0:
             both = [s.close_window(counts=self.scored > WINDOW) for s in (self.ours, self.baseline)]
             self._plot(both)
+
+    def add_probabilities(self, p: np.ndarray, truth: int, times: int = 1) -> None:
+        """Score the probabilities (K,) that a row of class number `truth` was served."""
+        p_true = float(p[truth]) if truth < len(p) else 0.0
+        self.losses += times
+        self.total_loss -= times * math.log(max(p_true, MIN_PROBABILITY))
+        if truth < 2:
+            first = min(max(float(p[0]), MIN_PROBABILITY), 1 - MIN_PROBABILITY)
+            place = round(BINS_PER_LOGIT * math.log((1 - first) / first))
+            self.logits.setdefault(str(place), [0, 0])[truth] += times
+
+    def add_alert(self, row: int, kind: str, feature: str) -> None:
+        self.alerts = [*self.alerts, {"row": row, "kind": kind, "feature": feature}][-MAX_ALERTS:]
+
+    @property
+    def log_loss(self) -> float:
+        return self.total_loss / self.losses if self.losses else math.nan
+
+    @property
+    def auc(self) -> float:
+        """Of the first two classes. It is the whole story only if there is no third."""
+        counts = np.array([self.logits[place] for place in sorted(self.logits, key=int)], float)
+        if not len(counts) or not counts.sum(0).all():
+            return math.nan
+        first, second = counts.T
+        return float(second @ (first.cumsum() - first / 2) / (first.sum() * second.sum()))
 
     def _plot(self, both: list[float]) -> None:
         done = (self.scored // WINDOW - 1) % self.stretch

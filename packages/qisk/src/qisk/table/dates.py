@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from dateutil import parser
+
+from .._shared.tables import NumberStyle
 
 PARTS = ("time of day", "weekday", "day")
 _LOOKS = re.compile(
@@ -16,6 +18,18 @@ _LOOKS = re.compile(
 )
 _NUMERIC = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2")
 _BASE = datetime(2000, 1, 1)
+_EPOCH = datetime(1970, 1, 1)
+# Unix times from 1980 to 2100, in seconds, or in thousandths, millionths or billionths of them.
+_UNIX_SECONDS = (3.15e8, 4.1e9)
+_UNIX_UNITS = (1, 1e3, 1e6, 1e9)
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)?(\d\d)?)?")
+_TIME_NAME = re.compile(
+    r"time|date|epoch|stamp|unix|when|day|(^|[\W_])(ts?|dt|at)($|[\W_])", re.IGNORECASE
+)
+_ID_NAME = re.compile(r"(^|[\W_])(id|no|number|key)$", re.IGNORECASE)
+# Without a name that says so, numbers are times only if this many nearly always rise.
+MIN_RISING_ROWS = 20
+RISING_SHARE = 0.9
 
 
 def parse_date(cell: str, day_first: bool) -> datetime | None:
@@ -34,6 +48,48 @@ def parse_date(cell: str, day_first: bool) -> datetime | None:
             cell, default=_BASE, ignoretz=True, dayfirst=day_first and bool(numeric)
         )
     except (ValueError, OverflowError):
+        return None
+
+
+def read_date(cell: str, kind: str, style: NumberStyle) -> datetime | None:
+    """A cell of the kind ``date-dmy``, ``date-mdy``, ``date-ymd`` or ``date-unix``."""
+    if kind == "date-unix":
+        return _unix_time(style.parse(cell))
+    if kind == "date-ymd":
+        return _compact_date(cell)
+    return parse_date(cell, kind == "date-dmy")
+
+
+def numeric_date_kind(name: str, cells: Sequence[str], style: NumberStyle) -> str | None:
+    """The kind of a column of numbers that are times, such as 1700000000 or 20240131."""
+    if not cells or _ID_NAME.search(name):
+        return None
+    for kind in ("date-ymd", "date-unix"):
+        if not all(read_date(cell, kind, style) for cell in cells):
+            continue
+        times = [date for cell in cells if (date := read_date(cell, kind, style))]
+        rising = sum(a <= b for a, b in pairwise(times)) >= RISING_SHARE * len(times)
+        if _TIME_NAME.search(name) or (rising and len(times) >= MIN_RISING_ROWS):
+            return kind
+    return None
+
+
+def _unix_time(value: float | None) -> datetime | None:
+    """In UTC. The size of the number tells its unit."""
+    low, high = _UNIX_SECONDS
+    for unit in _UNIX_UNITS:
+        if value and low <= value / unit <= high:
+            return _EPOCH + timedelta(seconds=value / unit)
+    return None
+
+
+def _compact_date(cell: str) -> datetime | None:
+    if not (match := _COMPACT.fullmatch(cell)):
+        return None
+    year, month, day, hour, minute, second = map(int, match.groups("0"))
+    try:
+        return datetime(year, month, day, hour, minute, second)
+    except ValueError:
         return None
 
 

@@ -1,32 +1,47 @@
-"""Decides what each column of a table is, from its first rows, and turns cells into numbers."""
+"""Decides what each column of a table is, from its first rows."""
 
-import math
-import warnings
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from .._shared.errors import InputError, choose
-from .._shared.tables import NumberStyle, Row, Table, clean_name, is_missing
-from ..categories import cell_value
-from .dates import PARTS, date_features, infer_day_first, parse_date
+from .._shared.errors import InputError, argument, choose
+from .._shared.tables import NumberStyle, Row, Table, is_missing
+from .dates import PARTS, infer_day_first, numeric_date_kind, parse_date
 
 SAMPLE = 200
-_KINDS = {kind: kind for kind in ("number", "category", "date", "date-dmy", "date-mdy", "drop")}
+MIN_FITTING_SHARE = 0.9  # of a column's cells, for it to be one of numbers or of dates
+MIN_ROWS_FOR_ID = 20
+NAMES_SHOWN = 12
+# A target is taken for a measurement if its first rows hold this many fractions, or if at least
+# MIN_ROWS_FOR_TARGET of them are nearly all different.
+MAX_FRACTIONS = 20
+MIN_ROWS_FOR_TARGET = 100
+MAX_DISTINCT_SHARE = 0.95
+_DATE_KINDS = ("date", "date-dmy", "date-mdy", "date-ymd", "date-unix")
+_KINDS = {kind: kind for kind in ("number", "category", *_DATE_KINDS, "drop")}
 _TARGET_NAMES = ("target", "label", "class")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
-_WARNINGS_A_COLUMN = 3
 
 
 @dataclass
 class Schema:
-    """The label's column, and the kind of each other one. It is plain data, so it can be saved."""
+    """The label's column, and the kind of each other one. It is plain data, so it can be saved.
+
+    Attributes:
+        id: The column of ids, whose kind is ``drop``.
+        missing: If the user has named them: the only texts that mean that a row has no label.
+        gaps: Otherwise: texts such as ``NA`` that have been taken to mean so.
+        rows_are_distinct: Whether no two of the first rows had the same features.
+    """
 
     target: str
     kinds: dict[str, str]
     decimal: str = "."
     notes: list[str] = field(default_factory=list)
+    id: str | None = None
+    missing: list[str] | None = None
+    gaps: list[str] = field(default_factory=list)
+    rows_are_distinct: bool = False
 
     @classmethod
     def infer(
@@ -35,53 +50,93 @@ class Schema:
         sample: Sequence[Row],
         *,
         target: str | None = None,
+        id_column: str | None = None,
         kinds: Mapping[str, str] | None = None,
         decimal: str | None = None,
     ) -> "Schema":
         """`kinds` overrides what would be inferred, by column name."""
-        named = table.require(target) if target else table.find(*_TARGET_NAMES)
-        schema = cls(table.columns[-1 if named is None else named], {})
+        id_name = table.columns[table.require(id_column)] if id_column else None
+        schema = cls(_target_name(table, target, id_name), {}, id=id_name)
         schema.extend(table, sample, kinds or {}, decimal)
-        _check_target(table, schema.target, _cells(table, sample)[schema.target], schema.decimal)
-        if set(schema.kinds.values()) <= {"drop"}:
+        labels = _cells(table, sample).get(schema.target, [])
+        _check_target(table, schema.target, labels, schema.decimal)
+        used = [table.require(name) for name, kind in schema.kinds.items() if kind != "drop"]
+        if not used:
             raise InputError(f"{table.name} has no column to predict {schema.target!r} from.")
+        rows = [tuple(row.cells[i] for i in used) for row in sample if not row.problem]
+        schema.rows_are_distinct = len(set(rows)) == len(rows)
         return schema
 
     def extend(
         self, table: Table, sample: Sequence[Row], kinds: Mapping[str, str], decimal: str | None
-    ) -> dict[Hashable, bool]:
-        """Add the table's new columns. Returns their features, and whether each is categorical."""
-        columns, before = _cells(table, sample), len(self.features)
-        style = NumberStyle.infer(chain(*columns.values()), table.separator)
-        style = NumberStyle(decimal) if decimal else style
-        self.decimal, other = style.decimal, NumberStyle("." if style.decimal == "," else ",")
-        marked = [c for c in chain(*columns.values()) if ("." in c or "," in c) and style.parse(c)]
+    ) -> None:
+        """Add the table's new columns."""
+        columns = _cells(table, sample)
+        style = self._number_style(list(chain(*columns.values())), table.separator, decimal)
+        forced = {table.require(name): choose(_KINDS, kind, "type") for name, kind in kinds.items()}
+        if self.id and (position := table.find(self.id)) is not None:
+            forced[position] = "drop"
+        if table.find(self.target) in forced:
+            raise InputError(
+                f"{self.target!r} is the target. Name another with {argument('target')}."
+            )
+        known = {table.find(name) for name in (self.target, *self.kinds)}
+        new = {i: name for i, name in enumerate(columns) if i not in known}
+        if self.kinds and not self._takes_new_columns(table, list(new.values())):
+            return
+        for i, name in new.items():
+            cells = columns[name]
+            declared = "category" if name in table.categorical else None
+            kind = forced.get(i) or declared or _kind(cells, style)
+            if i not in forced and kind == "number":
+                kind = self._number_kind(name, cells, style)
+            elif kind == "date":
+                kind = numeric_date_kind("time", cells, style) or self._date_kind(name, cells)
+            self.kinds[name] = kind
+            if i not in forced and _is_id(cells, kind, style):
+                self.notes.append(
+                    f"{name!r} looks like an id. Give it as --id '{name}', or --drop it."
+                )
+
+    def _takes_new_columns(self, table: Table, new: list[str]) -> bool:
+        """Whether a later table may add features. One that cannot be used at all is refused."""
+        used = (name for name, kind in self.kinds.items() if kind != "drop")
+        has_features = any(table.find(name) is not None for name in used)
+        has_target = table.find(self.target) is not None
+        has_id = self.id is not None and table.find(self.id) is not None
+        if not has_features and not (has_id and has_target):
+            raise InputError(
+                f"{table.name} has none of the model's features. To bring labels alone, serve the "
+                f"rows with --id COLUMN, and give that column and {self.target!r} here."
+            )
+        if self.id and not has_id:
+            self.notes.append(f"There is no column {self.id!r}, so these rows have no ids.")
+        if not has_target:
+            # A new column here may well be the target under another name.
+            unread = f" Not read: {', '.join(new)}." if new else ""
+            self.notes.append(f"There is no column {self.target!r}, so nothing is learned.{unread}")
+        return has_features and has_target
+
+    def _number_style(self, cells: list[str], separator: str, decimal: str | None) -> NumberStyle:
+        style = NumberStyle(decimal) if decimal else NumberStyle.infer(cells, separator)
+        self.decimal = style.decimal
+        other = NumberStyle("." if style.decimal == "," else ",")
+        marked = [cell for cell in cells if ("." in cell or "," in cell) and style.parse(cell)]
         if marked and not decimal and all(other.parse(cell) for cell in marked):
             self.notes.append(
                 f"{marked[0]} was read as {style.parse(marked[0]):g}. "
                 f"If that is wrong, add --decimal '{other.decimal}'."
             )
-        forced = {table.require(name): choose(_KINDS, kind, "type") for name, kind in kinds.items()}
-        if table.find(self.target) in forced:
-            raise InputError(f"{self.target!r} is the target. Name another with --target.")
-        known = {table.find(name) for name in (self.target, *self.kinds)}
-        if self.kinds and known <= {None, table.find(self.target)}:
-            raise InputError(f"{table.name} has none of the model's columns. Start a new state.")
-        if table.find(self.target) is None:
-            # A new column here may well be the target under another name.
-            new = [name for i, name in enumerate(columns) if i not in known]
-            unread = f" Not read: {', '.join(new)}." if new else ""
-            self.notes.append(f"There is no column {self.target!r}, so nothing is learned.{unread}")
-            return {}
-        for i, (name, cells) in enumerate(columns.items()):
-            if i in known:
-                continue
-            declared = "category" if name in table.categorical else None
-            kind = forced.get(i) or declared or _kind(cells, style)
-            self.kinds[name] = self._date_kind(name, cells) if kind == "date" else kind
-            if i not in forced and _is_id(cells, kind, style):
-                self.notes.append(f"{name!r} looks like an id. Leave it out with --drop '{name}'.")
-        return dict(list(zip(self.features, self.categorical, strict=True))[before:])
+        return style
+
+    def _number_kind(self, name: str, cells: list[str], style: NumberStyle) -> str:
+        kind = numeric_date_kind(name, cells, style)
+        if kind:
+            self.notes.append(
+                f"Numbers such as {cells[0]} in {name!r} were read as times. "
+                f"If they are not, add --type '{name}=number'."
+            )
+        return kind or "number"
 
     def _date_kind(self, name: str, cells: list[str]) -> str:
         day_first, guessed = infer_day_first(cells)
@@ -107,6 +162,11 @@ class Schema:
         return names
 
     @property
+    def date_features(self) -> list[str]:
+        dates = [name for name, kind in self.kinds.items() if kind.startswith("date")]
+        return [f"{name} ({part})" for name in dates for part in PARTS]
+
+    @property
     def categorical(self) -> list[bool]:
         """For each of `features`, whether it holds category codes."""
         texts = {f"{name} (text)" for name, kind in self.kinds.items() if kind == "either"}
@@ -114,7 +174,7 @@ class Schema:
 
     def describe(self) -> list[str]:
         """What was decided, a line for each kind of column."""
-        lines = [f"Target: {self.target}"]
+        lines = [f"Target: {self.target}", *([f"Ids: {self.id}"] if self.id else [])]
         titles = {
             "number": "Numbers",
             "category": "Categories",
@@ -123,10 +183,26 @@ class Schema:
             "drop": "Dropped",
         }
         for prefix, title in titles.items():
-            if names := [name for name, kind in self.kinds.items() if kind.startswith(prefix)]:
-                more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-                lines.append(f"{title}: {', '.join(names[:12])}{more}")
+            if names := [
+                name
+                for name, kind in self.kinds.items()
+                if kind.startswith(prefix) and name != self.id
+            ]:
+                more = f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] else ""
+                lines.append(f"{title}: {', '.join(names[:NAMES_SHOWN])}{more}")
         return lines
+
+
+def _target_name(table: Table, target: str | None, id_name: str | None) -> str:
+    if target and id_name and table.find(target) is None:
+        return target  # labels may all come later, by id
+    position = table.require(target) if target else table.find(*_TARGET_NAMES)
+    others = [name for name in table.columns if name != id_name] or table.columns
+    name = others[-1] if position is None else table.columns[position]
+    is_copy = name.rpartition("_")[0] in table.repeated and position is None
+    if name in table.repeated or is_copy:
+        raise InputError(f"{table.name} has two columns named as its target. Rename or remove one.")
+    return name
 
 
 def _cells(table: Table, sample: Sequence[Row]) -> dict[str, list[str]]:
@@ -139,7 +215,8 @@ def _cells(table: Table, sample: Sequence[Row]) -> dict[str, list[str]]:
     return {name: [cell for cell in cells if not is_missing(cell)] for name, cells in columns}
 
 
-def _number(cell: str, style: NumberStyle) -> float | None:
+def number(cell: str, style: NumberStyle) -> float | None:
+    """A number, or true or false as one; NaN if it is missing; None if it is neither."""
     value = style.parse(cell)
     return _BOOLEANS.get(cell.lower()) if value is None else value
 
@@ -147,14 +224,14 @@ def _number(cell: str, style: NumberStyle) -> float | None:
 def _kind(cells: list[str], style: NumberStyle) -> str:
     if not cells:
         return "either"  # empty so far, so it gets a feature for numbers and one for text
-    if sum(_number(cell, style) is not None for cell in cells) >= 0.9 * len(cells):
+    if sum(number(cell, style) is not None for cell in cells) >= MIN_FITTING_SHARE * len(cells):
         return "number"
     dates = sum(any(parse_date(cell, first) for first in (True, False)) for cell in cells)
-    return "date" if dates >= 0.9 * len(cells) else "category"
+    return "date" if dates >= MIN_FITTING_SHARE * len(cells) else "category"
 
 
 def _is_id(cells: list[str], kind: str, style: NumberStyle) -> bool:
-    if len(cells) < 20 or len(set(cells)) < len(cells):
+    if len(cells) < MIN_ROWS_FOR_ID or len(set(cells)) < len(cells):
         return False
     if kind != "number":
         return kind == "category"
@@ -163,62 +240,14 @@ def _is_id(cells: list[str], kind: str, style: NumberStyle) -> bool:
 
 
 def _check_target(table: Table, name: str, cells: list[str], decimal: str) -> None:
-    distinct, style = set(cells), NumberStyle(decimal)
+    distinct = set(cells)
+    style = NumberStyle(decimal)
     fractions = sum((style.parse(cell) or 0.0) % 1 > 0 for cell in distinct)
-    if fractions > 20 or (len(cells) >= 100 and len(distinct) > 0.95 * len(cells)):
+    all_differ = len(cells) >= MIN_ROWS_FOR_TARGET and len(distinct) > MAX_DISTINCT_SHARE * len(
+        cells
+    )
+    if fractions > MAX_FRACTIONS or all_differ:
         raise InputError(
             f"{name!r} has {len(distinct)} values in the first {len(cells)} rows of {table.name}, "
-            "so it does not look like a class. Name the label's column with --target."
+            f"so it does not look like a class. Name the label's column with {argument('target')}."
         )
-
-
-class RowParser:
-    """Turns one table's rows into features and labels. A cell that does not fit is missing."""
-
-    def __init__(self, schema: Schema, table: Table) -> None:
-        self._name = table.name
-        self._style = NumberStyle(schema.decimal)
-        self._target = table.find(schema.target)
-        used = {name: kind for name, kind in schema.kinds.items() if kind != "drop"}
-        self._columns = [(name, table.find(name), kind) for name, kind in used.items()]
-        self.absent = [name for name, position, _ in self._columns if position is None]
-        self.misfits: Counter[str] = Counter()
-
-    def features(self, row: Row) -> list[float]:
-        values: list[float] = []
-        for name, position, kind in self._columns:
-            cell = "" if position is None else row.cells[position]
-            if kind == "number":
-                if (value := _number(cell, self._style)) is None:
-                    self._misfit(row, name, cell, "category")
-                values.append(math.nan if value is None else value)
-            elif kind == "category":
-                values.append(cell_value(clean_name(cell), categorical=True))
-            elif kind == "either":
-                value = _number(cell, self._style)
-                text = cell_value(clean_name(cell), categorical=True)
-                values += [math.nan, text] if value is None else [value, math.nan]
-            else:
-                date = parse_date(cell, kind == "date-dmy")
-                if date is None and not is_missing(cell):
-                    self._misfit(row, name, cell, "date-mdy" if kind == "date-dmy" else "date-dmy")
-                values += date_features(date) if date else [math.nan] * len(PARTS)
-        return values
-
-    def label(self, row: Row) -> tuple[str, str] | None:
-        """The class's key, the same for 1 and 1.0, and its spelling; None if there is no label."""
-        cell = "" if self._target is None else row.cells[self._target]
-        if is_missing(cell):
-            return None
-        whole, mark, zeros = cell.partition(self._style.decimal)
-        padded = mark and whole.lstrip("-").isdecimal() and not zeros.strip("0")
-        return (whole if padded else clean_name(cell)), cell
-
-    def _misfit(self, row: Row, name: str, cell: str, other: str) -> None:
-        self.misfits[name] += 1
-        if self.misfits[name] <= _WARNINGS_A_COLUMN:
-            warnings.warn(
-                f"{self._name}, line {row.line}: {cell[:40]!r} does not fit the column {name!r} "
-                f"and counts as missing. To read it otherwise, add --type '{name}={other}'.",
-                stacklevel=2,
-            )

@@ -1,0 +1,160 @@
+"""The predictions file: CSV or JSON Lines, written as rows are answered, and resumed."""
+
+import json
+import sys
+import warnings
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from .._shared.console import say
+from .._shared.errors import InputError
+from .._shared.state import atomic_write, writing_to
+from .._shared.tables import csv_line, open_table, read_lines
+from .place import Place
+from .tickets import Ticket
+
+OWN_COLUMNS = ("row", "prediction", "probability")
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+_CHUNK = 1 << 20
+
+
+class Output:
+    """One line for each row of the input.
+
+    Args:
+        path: The file, or ``-`` for stdout.
+        id_column: The name of the input's column of ids, if it has one.
+        classes: If each class's probability is wanted, the spellings of those that get a column.
+    """
+
+    def __init__(self, path: Path, id_column: str | None, classes: Sequence[str] | None) -> None:
+        self.path = path
+        self._is_json = path.suffix.lower() in _JSON_SUFFIXES
+        self._id = (
+            [f"{id_column} (id)" if id_column in OWN_COLUMNS else id_column] if id_column else []
+        )
+        self._classes = None if classes is None else list(classes)
+        self._file: IO[bytes]
+        self._size = 0
+        self._crc = 0
+        self._warned = False
+
+    @property
+    def columns(self) -> list[str]:
+        by_class = [f"p_{name}" for name in self._classes or ()]
+        return [OWN_COLUMNS[0], *self._id, *OWN_COLUMNS[1:], *by_class]
+
+    def open(self, place: Place) -> bool:
+        """Start afresh, or go on from where the state was saved. Returns whether it goes on."""
+        goes_on = self._name == place.output != "" and self.path.stat().st_size > 0
+        if goes_on:
+            self._resume(place)
+            return True
+        if str(self.path) == "-":
+            self._file = sys.stdout.buffer
+        else:
+            if self.path.is_file():
+                say(f"Replacing {self.path}.")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("wb")
+        self._write("" if self._is_json else csv_line(self.columns))
+        return False
+
+    def write(self, rows: Iterable[tuple[int, str, Ticket | None]], classes: list[str]) -> None:
+        """Write rows by their number, id and ticket. `classes` are the model's, as spelled."""
+        unlisted = set(classes) - set(self._classes or classes)
+        if unlisted and not self._is_json and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"The class {min(unlisted)!r} came after the header was written, so it has no "
+                "column of probabilities. JSON Lines, by --out FILE.jsonl, has them all.",
+                stacklevel=2,
+            )
+        self._write("".join(self._line(*row, classes) for row in rows))
+
+    def mark(self, files: Sequence[Place]) -> None:
+        """Note in the last of these places how far its predictions reach."""
+        for place in files:  # another file's predictions under this name are gone
+            if place.output == self._name:
+                place.output = ""
+        files[-1].output = self._name
+        files[-1].output_size = self._size
+        files[-1].output_crc = self._crc
+
+    def close(self) -> None:
+        if str(self.path) != "-":
+            with writing_to(self.path):
+                self._file.close()
+
+    @property
+    def _name(self) -> str:
+        return str(self.path.resolve()) if str(self.path) != "-" and self.path.is_file() else ""
+
+    def _line(self, number: int, row_id: str, ticket: Ticket | None, classes: list[str]) -> str:
+        cells: list[Any] = [number, *([row_id] if self._id else []), None, None]
+        p: Mapping[str, float] = {}
+        if ticket and ticket.choice >= 0:
+            cells[-2:] = classes[ticket.choice], float(ticket.p[ticket.choice])
+            if self._classes is not None:
+                p = dict.fromkeys(self._classes, 0.0) | dict(
+                    zip(classes, ticket.p.tolist(), strict=False)
+                )
+        if not self._is_json:
+            return csv_line([*cells, *(p.get(name) for name in self._classes or ())])
+        record = dict(zip(self.columns, cells, strict=False))
+        if self._classes is not None:
+            record["probabilities"] = p
+        return json.dumps(record, ensure_ascii=False) + "\n"
+
+    def _write(self, text: str) -> None:
+        data = text.encode(errors="replace")
+        with writing_to(self.path):
+            self._file.write(data)
+            self._file.flush()
+        self._size += len(data)
+        self._crc = zlib.crc32(data, self._crc)
+
+    def _resume(self, place: Place) -> None:
+        if not self._is_json:
+            self._take_header()
+        if self._checksum(place.output_size) != place.output_crc:
+            self._rewrite(place.rows)
+            self._checksum(self.path.stat().st_size)
+        self._file = self.path.open("r+b")
+        self._file.truncate(self._file.seek(self._size))
+
+    def _take_header(self) -> None:
+        with open_table(self.path, expect=OWN_COLUMNS, encoding="auto") as table:
+            found = table.columns
+        if self._classes is not None:
+            self._classes = [name[2:] for name in found if name.startswith("p_")] or self._classes
+        if found != self.columns:
+            raise InputError(
+                f"{self.path} has other columns than this run would add to it. "
+                "Name another file with --out."
+            )
+
+    def _checksum(self, size: int) -> int:
+        """Take the file's first `size` bytes as what has been written."""
+        self._size = self._crc = 0
+        with self.path.open("rb") as file:
+            while chunk := file.read(min(_CHUNK, size - self._size)):
+                self._size += len(chunk)
+                self._crc = zlib.crc32(chunk, self._crc)
+        return self._crc
+
+    def _rewrite(self, rows: int) -> None:
+        """Put a file that was saved again back into our form, less the rows after `rows`."""
+        with atomic_write(self.path) as file:
+            if self._is_json:
+                lines = (text for _, text in read_lines(self.path, "auto"))
+                file.writelines(f"{text}\n".encode() for text in islice(lines, rows))
+                return
+            file.write(csv_line(self.columns).encode())
+            with open_table(self.path, expect=OWN_COLUMNS, encoding="auto") as table:
+                for row in table.rows:
+                    if not row.problem and row.cells[0].isdecimal() and int(row.cells[0]) <= rows:
+                        file.write(csv_line(row.cells).encode())

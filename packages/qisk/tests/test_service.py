@@ -1,0 +1,185 @@
+"""``qisk run`` where labels come after the answers: by id, by row, and on a pipe."""
+
+import csv
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+
+from qisk.benchmark.methods import Qisk
+from qisk.benchmark.protocols import Schedule, evaluate
+from qisk.run.store import load_session
+
+_rng = np.random.default_rng(0)
+X = _rng.normal(size=(700, 2)).round(4)
+Y = np.where(X[:, 0] + _rng.normal(0, 0.7, 700) > 0.8, "fraud", "ok").tolist()
+OLD, NEW = range(400), range(400, 700)
+
+
+def rows(numbers, *, labelled=True):
+    return [f"o{i},{X[i, 0]},{X[i, 1]},{Y[i] if labelled else ''}" for i in numbers]
+
+
+def labels(numbers):
+    return [f"o{i},{Y[i]}" for i in numbers]
+
+
+def read(name="out.csv"):
+    return list(csv.DictReader(Path(name).read_text().splitlines()))
+
+
+@pytest.fixture
+def run(command):
+    def go(lines, *options, header="id,a,b,label", state="s.npz", out="out.csv"):
+        Path("in.csv").write_text("\n".join([header, *lines]) + "\n")
+        options = ["--state", state, "--out", out, "--json", "o.json", *options]
+        go.printed = command("qisk", "run", "in.csv", *options)
+        return json.loads(Path("o.json").read_text())
+
+    return go
+
+
+def share_right(served):
+    return np.mean([row["prediction"] == Y[i] for i, row in zip(NEW, served, strict=True)])
+
+
+def test_labels_join_by_id_in_any_order_and_score_what_was_served(run):
+    run(rows(OLD) + rows(NEW, labelled=False), "--id", "id", "--probabilities")
+    served = read()[400:]
+    assert list(served[0]) == ["row", "id", "prediction", "probability", "p_ok", "p_fraud"]
+    Path("other.npz").write_bytes(Path("s.npz").read_bytes())
+
+    result = run(labels(NEW), header="id,label")["results"][0]
+    is_fraud = [Y[i] == "fraud" for i in NEW]
+    p = [float(row["p_fraud"]) for row in served]
+    assert result["mean_accuracy"] == pytest.approx(share_right(served))
+    assert result["log_loss"] == pytest.approx(log_loss(is_fraud, p), abs=1e-4)
+    assert result["auc"] == pytest.approx(roc_auc_score(is_fraud, p), abs=1e-3)
+    assert [row["prediction"] for row in read()] == [row["prediction"] for row in served]
+
+    run(labels(reversed(NEW)), header="id,label", state="other.npz")
+    first, second = (load_session(Path(name), "cpu").model for name in ("s.npz", "other.npz"))
+    assert first.engine.rows_ == 700
+    np.testing.assert_array_equal(first.predict(X).p, second.predict(X).p)
+
+
+def test_repeated_corrected_and_unknown_labels_are_counted_and_learned_once(run):
+    run(rows(range(60)) + rows([60, 61], labelled=False), "--id", "id")
+    other = "ok" if Y[5] == "fraud" else "fraud"
+    counts = run([*labels([60, 60, 4, 62]), f"o5,{other}"], header="id,label")["labels"]
+    expected = {"late": 1, "repeated": 2, "corrected": 1, "unknown_ids": 1, "waiting": 1}
+    assert counts == {**expected, "reused_ids": 0}
+    assert [bool(row["prediction"]) for row in read()] == [True, True, True, False, True]
+
+    run([*rows([62], labelled=False), *labels([61])])  # its label came first; and a bare line
+    model = load_session(Path("s.npz"), "cpu").model
+    assert (model.engine.rows_, list(model.classes)[model.engine.y_[5]]) == (63, other)
+
+
+@pytest.mark.parametrize("ids", ["--id", "--drop"])
+@pytest.mark.parametrize("resent", ["the same file", "the rows again", "some of them"])
+def test_rows_that_come_again_with_labels_are_scored_as_served(run, ids, resent):
+    run(rows(OLD), ids, "id")
+    run(rows(NEW, labelled=False))
+    served = read()
+    again = {"the same file": NEW, "the rows again": NEW[::-1], "some of them": NEW[:150]}[resent]
+    document = run(rows(again), out="again.csv")
+    right = [served[i - 400]["prediction"] == Y[i] for i in again]
+    assert document["results"][0]["mean_accuracy"] == pytest.approx(np.mean(right))
+    assert (document["labels"]["late"], len(read("again.csv"))) == (len(again), len(again))
+    run(rows(again), out="again.csv")
+    assert load_session(Path("s.npz"), "cpu").model.engine.rows_ == 400 + len(again)
+
+
+def test_a_file_whose_old_rows_gained_labels_keeps_its_answers_and_goes_on(run):
+    run(rows(range(100)) + rows(range(100, 200), labelled=False), "--drop", "id")
+    before = read()
+    assert run(rows(range(250)))["labels"]["late"] == 100
+    assert (read()[:200], len(read())) == (before, 250)
+    run([f"o0,{X[0, 0]},{X[0, 1]},other", *rows(range(1, 250))])
+    assert "Some labels differ" in run.printed.err
+
+
+def test_labels_alone_need_ids(run, refused):
+    run(rows(range(60)), "--drop", "id")
+    Path("labels.csv").write_text("id,label\no1,ok\n")
+    assert "--id COLUMN" in refused("qisk", "run", "labels.csv", "--state", "s.npz")
+
+
+def test_a_service_can_start_with_no_label_at_all(run):
+    bare = [line.rstrip(",") for line in rows(range(60), labelled=False)]
+    run(bare, "--id", "id", "--target", "label", header="id,a,b")
+    assert run(labels(range(60)), header="id,label")["labels"]["late"] == 60
+
+
+def test_a_delay_gives_the_benchmark_s_answers_across_a_restart(run):
+    run(rows(range(170)), "--label-delay", 50, "--drop", "id")
+    run(rows(range(350)))
+    y = (np.array(Y[:350]) != Y[0]).astype(int)
+    expected = evaluate(Qisk(0), X[:350], y, Schedule(1, label_delay=50)).predicted
+    names = {0: Y[0], 1: Y[y.argmax()], -1: ""}
+    assert [row["prediction"] for row in read()] == [names[k] for k in expected]
+    assert expected[50] == -1 != expected[51]
+
+
+def test_balanced_and_a_threshold_move_the_decision_and_not_the_probabilities(run):
+    found = []
+    for i, options in enumerate([[], ["--balanced"], ["--threshold", "fraud=0.1"]]):
+        run(rows(OLD), "--drop", "id", "--probabilities", *options, state=f"{i}.npz")
+        found.append(read()[20:])
+    plain, balanced, cut = ([row["prediction"] == "fraud" for row in each] for each in found)
+    assert len({tuple(row["p_fraud"] for row in each) for each in found}) == 1
+    assert sum(plain) < sum(balanced) < sum(cut)
+    assert cut == [float(row["p_fraud"]) >= 0.1 for row in found[0]]
+
+
+def test_stdout_and_json_lines(run):
+    run(rows(range(30)), "--id", "id", out="-")
+    printed = list(csv.DictReader(run.printed.out.splitlines()))
+    assert (len(printed), Path("-").exists()) == (30, False)
+    run(rows(range(30)), "--id", "id", "--probabilities", state="j.npz", out="out.jsonl")
+    last = json.loads(Path("out.jsonl").read_text().splitlines()[-1])
+    assert (last["row"], last["id"], last["prediction"]) == (30, "o29", printed[-1]["prediction"])
+    assert sum(last["probabilities"].values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("saved_as", [("\n", "\r\n"), (",", ";")])
+def test_predictions_that_were_saved_again_are_resumed_whole(run, saved_as):
+    run(rows(range(150)), "--id", "id", state="whole.npz", out="whole.csv")
+    run(rows(range(100)), "--id", "id")
+    Path("out.csv").write_bytes(Path("out.csv").read_text().replace(*saved_as).encode("utf-8-sig"))
+    run(rows(range(150)))
+    assert read() == read("whole.csv")
+
+
+def test_a_fault_is_told_without_labels(run):
+    shifted = [f"o{i},{X[i, 0]},{X[i, 1] + 5 * (i >= 500)}," for i in NEW]
+    alerts = run(rows(OLD) + shifted, "--id", "id")["alerts"]
+    assert alerts == [{"row": 550, "kind": "shift", "feature": "b"}]
+    assert "Alert at row 550: The feature 'b' has shifted." in run.printed.err
+
+
+def test_a_pipe_is_answered_row_by_row_from_the_first_and_sigterm_saves(run):
+    run(rows(OLD), "--id", "id")
+    start = [sys.executable, "-c", "import qisk.cli; qisk.cli.main()"]
+    command = [*start, "run", "-", "--out", "-", "--state", "s.npz"]
+    lines = [{"id": "x", "a": 2, "b": 0}, {"id": "y", "a": -3}, {"id": "x", "label": "fraud"}]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as job:
+        answers = []
+        for line in lines:
+            print(json.dumps(line), file=job.stdin, flush=True)
+            answers += [job.stdout.readline() for _ in range(1 if answers else 2)]
+        job.send_signal(signal.SIGTERM)
+        assert job.wait(30) == 143
+    assert [answer.split(",")[1:3] for answer in answers[1:]] == [
+        ["x", "fraud"],
+        ["y", "ok"],
+        ["x", "fraud"],
+    ]
+    session = load_session(Path("s.npz"), "cpu")
+    assert (session.model.engine.rows_, list(session.book.waiting)) == (401, ["id y"])
