@@ -1,16 +1,15 @@
 """QISKClassifier beside its peers on the eight real streams, all through one loop."""
 
 import numpy as np
-from common import Results
+from common import Results, parts
 from qisk_data import EIGHT, real
 from threadpoolctl import threadpool_limits
 
-from qisk import QISKEstimator, metrics
+from qisk import metrics
 from qisk.benchmark import peers
-from qisk.benchmark.methods import METHODS
+from qisk.benchmark.methods import METHODS, Qisk
 from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.benchmark.streams import generate
-from qisk.core import engine
 from qisk.core.combiner import HEADS
 
 
@@ -36,33 +35,20 @@ class SamKnn(peers.RowLearner):
         return {self.model.predict(Instance.from_array(self.schema, row)): 1.0}
 
 
-class Without(QISKEstimator):
-    """One head's scores never reach the combiner's weights."""
+class Without(Qisk):
+    """One head's weight is held at zero."""
 
-    def predict_then_fit(self, X, y, classes=None):
-        combine = engine.combine
-
-        def muted(scores, values, labels, told, balanced, weights, curvature, *rest):
-            weights[self.head], curvature[self.head, self.head] = 0, 1e30
-            return combine(scores, values, labels, told, balanced, weights, curvature, *rest)
-
-        engine.combine = muted
-        try:
-            return super().predict_then_fit(X, y, classes)
-        finally:
-            engine.combine = combine
+    def __init__(self, seed, head):
+        super().__init__(seed)
+        combiner = self.model.engine.combiner_
+        combiner.weights_[head] = 0
+        combiner.curvature_[head, head] = 1e30
 
 
 def make(method, seed, X, y):
     if method.startswith("without "):
-        learner = Without(random_state=seed)
-        learner.head = HEADS.index(method.removeprefix("without "))
-        return learner
-    special = {
-        "sam-knn": lambda: SamKnn(X, y),
-        "arf-100": lambda: peers.arf(seed, trees=100),
-        "qisk-balanced": lambda: QISKEstimator(balanced=True, random_state=seed),
-    }
+        return Without(seed, HEADS.index(method.removeprefix("without ")))
+    special = {"sam-knn": lambda: SamKnn(X, y), "arf-100": lambda: peers.arf(seed, trees=100)}
     return special[method]() if method in special else METHODS[method](seed)
 
 
@@ -111,39 +97,33 @@ def new_class_recall(method, seed):
     return 100 * np.mean(predicted[y == 2][:50] == 2)
 
 
-def special_cases(method):
+def special_case(method):
     reversals = [generate("reversal", rows=4000, seed=seed) for seed in range(3)]
     return {
         "reversal, worst window": np.mean([run(method, s.X, s.y, 200, 1)[2] for s in reversals]),
         "new class, recall": np.mean([new_class_recall(method, seed) for seed in range(3)]),
-        "credit, balanced": run(method, *real("credit.arff.zip"), 1, 1)[3],
     }
+
+
+def special_cases(results):
+    results.add("Special cases", {m: special_case(m) for m in ("arf", "qisk-fast", "qisk")})
+
+
+def each_row(results):
+    # One seed where a method has no randomness, or takes minutes.
+    seeds = dict.fromkeys(("last-label", "nearest", "logistic", "arf", "sam-knn", "srp"), 1)
+    seeds |= {"arf": 3, "arf-100": 1, "qisk-fast": 3, "qisk": 3}
+    results.add("Label after each row", on_eight(seeds, 1))
+
+
+def heads(results):
+    found = on_eight({f"without {head}": 1 for head in HEADS} | {"qisk": 1}, 1)
+    keys = ("mean", "worst")
+    results.add("Heads", {m: {f"{k}, batch 1": row[k] for k in keys} for m, row in found.items()})
 
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    results, ours = Results(__file__), {"qisk-fast": 3, "qisk": 3}
-    results.add("Special cases", {m: special_cases(m) for m in ("arf", *ours, "qisk-balanced")})
-    # One seed where a method has no randomness, or takes minutes.
-    each_row = {
-        "last-label": 1,
-        "nearest": 1,
-        "logistic": 1,
-        "arf": 3,
-        "sam-knn": 1,
-        "srp": 1,
-        "arf-100": 1,
-    }
-    results.add("Label after each row", on_eight(each_row | ours, 1))
-    results.add(
-        "Labels every 200 rows", on_eight({"arf": 3, "boosting": 1, "qisk-paper": 1} | ours, 200)
-    )
-    heads = {f"without {head}": 1 for head in HEADS} | {"qisk": 1}
-    found = {batch: on_eight(heads, batch) for batch in (1, 200)}
-    results.add(
-        "Heads",
-        {
-            m: {f"{k}, batch {b}": found[b][m][k] for b in found for k in ("mean", "worst")}
-            for m in heads
-        },
-    )
+    results = Results(__file__)
+    for part in parts(special_cases, each_row, heads):
+        part(results)

@@ -1,0 +1,114 @@
+"""qisk beside its peers when labels come late, all through one loop. Each run is kept."""
+
+import numpy as np
+from common import Results, parts, workspace
+from qisk_data import EIGHT, real
+from river import datasets
+from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
+
+from qisk import metrics
+from qisk.benchmark import peers
+from qisk.benchmark.methods import Qisk
+from qisk.benchmark.protocols import Schedule, evaluate
+from qisk.benchmark.streams import generate
+
+REFIT = 200
+METHODS = {
+    "nearest": peers.NearestNeighbour,
+    "arf": lambda: peers.arf(0),
+    "boosting": lambda: peers.Boosting(window=REFIT),
+    "extra-trees": lambda: peers.ExtraTrees(window=REFIT),
+    "qisk": lambda: Qisk(0),
+}
+SCHEDULES = {
+    "delay 0": Schedule(1),
+    "delay 200": Schedule(1, label_delay=200),
+    "delay 1,000": Schedule(1, label_delay=1000),
+    "batches of 200": Schedule(200),
+}
+STREAMS = [name for name in EIGHT if name != "powersupply.arff"] + ["credit.arff.zip"]
+
+
+def outcome(method, name, X, y, when):
+    """The labels of the scored rows, their predictions, and the probabilities of the truth."""
+    schedule = SCHEDULES[when]
+    path = workspace(__file__) / f"{method} {name} {when}.npz"
+    if not path.exists():
+        learner = METHODS[method]()
+        # A model that changes every 200 labels gives 200 rows the same answers at once.
+        in_blocks = Schedule(REFIT, label_delay=schedule.label_delay)
+        is_refitted = isinstance(learner, peers.OnRecentRows)
+        predicted, p_true, _ = evaluate(learner, X, y, in_blocks if is_refitted else schedule)
+        np.savez(path, predicted=predicted, p_true=p_true)
+    scored = schedule.scored(len(y))
+    with np.load(path) as run:
+        return y[scored], run["predicted"][scored], run["p_true"][scored]
+
+
+def log_loss(p_true):
+    return -np.log(p_true.clip(1e-6)).mean()
+
+
+def table(streams, when):
+    rows = {}
+    for method in METHODS:
+        runs = {name: outcome(method, name, *data, when) for name, data in streams.items()}
+        row = {name: 100 * metrics.accuracy(y, guess) for name, (y, guess, _) in runs.items()}
+        balanced = [metrics.balanced_accuracy(y, guess) for y, guess, _ in runs.values()]
+        rows[method] = {
+            **row,
+            "mean": np.mean(list(row.values())),
+            "balanced": 100 * np.mean(balanced),
+            "log loss × 100": 100 * np.mean([log_loss(p) for _, _, p in runs.values()]),
+        }
+    return rows
+
+
+def real_streams(results):
+    streams = {name.split(".")[0]: real(name) for name in STREAMS}
+    for when in SCHEDULES:
+        results.add(f"Real streams, {when}", table(streams, when))
+
+
+def credit(results):
+    rows = {}
+    for method in METHODS:
+        y, _, p_true = outcome(method, "credit", *real("credit.arff.zip"), "delay 1,000")
+        is_rare = y == np.bincount(y).argmin()
+        p_rare = np.where(is_rare, p_true, 1 - p_true)
+        rows[method] = {
+            "AUC": roc_auc_score(is_rare, p_rare),
+            "log loss": log_loss(p_true),
+            "mean probability": p_rare.mean(),
+            "base rate": is_rare.mean(),
+        }
+    results.add("Credit, delay 1,000", rows, 3)
+
+
+def bundled(dataset, rows=6000):
+    features, labels = zip(*dataset.take(rows), strict=True)
+    numbers = {label: k for k, label in enumerate(dict.fromkeys(labels))}
+    X = np.array([list(x.values()) for x in features], float)
+    return X, np.array([numbers[label] for label in labels])
+
+
+def other_streams(results):
+    """None of these had a part in choosing the late heads or their settings."""
+    streams = {
+        "bananas": bundled(datasets.Bananas()),
+        "segments": bundled(datasets.ImageSegments()),
+        "shuttle": bundled(datasets.Shuttle()),
+    }
+    for name in ("sea", "hyperplane", "covariate"):
+        stream = generate(name, rows=5000)
+        streams[name] = stream.X, stream.y
+    for when in ("delay 200", "delay 1,000"):
+        results.add(f"Other streams, {when}", table(streams, when))
+
+
+if __name__ == "__main__":
+    threadpool_limits(1)
+    results = Results(__file__, seeds=1)
+    for part in parts(real_streams, credit, other_streams):
+        part(results)
