@@ -1,5 +1,9 @@
 """What camit stored opens whole, and what is from the future is refused."""
 
+import os
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +13,9 @@ from stored_samples import check_newer_and_torn, column, stored  # noqa: F401 (a
 from tiny_pipeline import train_pipeline
 
 import camit
+from camit.dataset.settings import DINO, SIGLIP
 from camit.encoders.presets import PRESETS
+from camit.pipeline.opening import open_catalog
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +57,35 @@ READERS = {
 @pytest.mark.parametrize("name", READERS)
 def test_a_newer_or_torn_file_is_named_and_left_alone(name, refused):
     check_newer_and_torn(name, READERS[name], refused)
+
+
+def test_verdicts_and_the_encoder_survive_the_migration():
+    row = camit.read_rows("ds")[0]
+    assert (row["label"], row["labelled_by"]) == ("bus", "raters: a")
+    assert camit.summarise_verdicts("ds").results[0]["boxes"] == 1
+    with open_catalog("ds") as catalog:
+        assert catalog.settings.encoder == catalog.settings.students.encoder == DINO
+        assert catalog.newest_encoder == SIGLIP
+
+
+def test_the_migration_keeps_full_dates_and_leaves_a_read_only_file_alone(monkeypatch):
+    shutil.copy(Path(__file__).with_name("formats") / "1/ds/catalog.sqlite", "ds")
+    with closing(sqlite3.connect("ds/catalog.sqlite")) as database, database:
+        database.execute("UPDATE photos SET taken = (2013 + id) || '-05-06 07:08:09'")
+    before = Path("ds/catalog.sqlite").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "access", lambda *_: False)
+        assert [row["date"] for row in camit.read_rows("ds")[:2]] == ["2014-05-06", None]
+        with pytest.raises(camit.InputError, match="writable"):
+            camit.give_verdicts("ds", {2: "bus"})
+    assert Path("ds/catalog.sqlite").read_bytes() == before
+    assert camit.read_rows("ds")[0]["date"] == "2014-05-06"
+
+
+def test_a_stored_model_learns_only_what_it_lacks():
+    model = camit.Model.load("camit-model.npz")
+    model.update("features.npz")
+    model.save("again.npz")
+    again = camit.Model.load("again.npz")
+    assert (again.classifier.count_, again.update("features.npz")) == (24, [])
+    assert again.predict_embeddings(np.eye(4)) == model.predict_embeddings(np.eye(4))

@@ -1,6 +1,8 @@
 import math
 from itertools import product
+from unittest.mock import patch
 
+import krippendorff
 import numpy as np
 import pytest
 import scipy.stats
@@ -43,7 +45,8 @@ def test_t_interval_matches_statsmodels():
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
 def test_holm_matches_statsmodels_and_ignores_undefined(p):
     *corrected, last = stats.holm([*p, math.nan])
-    with np.errstate(all="ignore"):
+    # statsmodels collects garbage in each call, which takes a second once torch is loaded.
+    with np.errstate(all="ignore"), patch("gc.collect"):
         assert corrected == pytest.approx(multitest.multipletests(p, method="holm")[1])
     assert math.isnan(last)
 
@@ -52,5 +55,20 @@ def test_fleiss_kappa_matches_statsmodels():
     votes = np.random.default_rng(0).multinomial(5, [0.6, 0.3, 0.1], size=40)
     assert stats.fleiss_kappa(votes) == pytest.approx(inter_rater.fleiss_kappa(votes))
     assert math.isnan(stats.fleiss_kappa([[3, 0], [3, 0]]))
-    with pytest.raises(ValueError, match="same number"):
-        stats.fleiss_kappa([[3, 0], [1, 1]])
+    # By hand: 1/2 of the pairs agree, and chance gives (3/4)² + (1/4)².
+    assert stats.fleiss_kappa([[3, 0], [1, 1], [0, 1]]) == pytest.approx(-1 / 3)
+    with pytest.raises(ValueError, match="table of counts"):
+        stats.fleiss_kappa([3, 0])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_krippendorff_s_alpha_matches_its_package_with_unequal_raters(seed):
+    rng = np.random.default_rng(seed)
+    codes = np.where(
+        rng.random((4, 30)) < 0.7, rng.integers(3, size=30), rng.integers(3, size=(4, 30))
+    )
+    codes = np.where(rng.random((4, 30)) < [[0.1], [0.3], [0.6], [0.9]], np.nan, codes)
+    votes = (codes[:, :, None] == np.arange(3)).sum(0)
+    expected = krippendorff.alpha(codes, level_of_measurement="nominal")
+    assert stats.krippendorff_alpha(votes) == pytest.approx(expected)
+    assert math.isnan(stats.krippendorff_alpha([[2, 0], [0, 1]]))

@@ -6,9 +6,12 @@ import pytest
 import torch
 from sklearn import kernel_ridge
 from sklearn.covariance import oas
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from camit import InputError
-from camit.classifiers import CLASSIFIERS, NCMTI, FeCAM, KernelRidge, RanDumb, RanPAC
+from camit.classifiers import CLASSIFIERS, NCMTI, FeCAM, KernelRidge, LinearProbe, RanDumb, RanPAC
 
 # Narrow enough that the three years below cross from the dual form to the primal.
 SMALL = {
@@ -72,7 +75,7 @@ def test_means_and_covariances_match_their_formulas(kind, formula, data):
 @pytest.mark.parametrize("width", [100, 1500], ids=["primal", "dual"])
 def test_random_features_match_their_formulas(width, data):
     x, y, queries = data
-    model = by_year(RanPAC(width=width, ridge=100.0, device="cpu"), x, y)
+    model = by_year(RanPAC(width=width, ridge=100.0, cosine=False, device="cpu"), x, y)
     expected = direct.ranpac(model.features(x).double(), y, model.features(queries).double(), 100.0)
     np.testing.assert_allclose(model.decision_function(queries), expected, atol=2e-3)
     model = by_year(RanDumb(width=width, device="cpu"), x, y)
@@ -87,7 +90,7 @@ def test_random_features_match_their_formulas(width, data):
 
 def test_the_downhill_search_finds_the_ridge_that_the_full_one_does(data):
     x, y, queries = data
-    model = RanPAC(width=300, device="cpu").partial_fit(x, y.numpy())
+    model = RanPAC(width=300, cosine=False, device="cpu").partial_fit(x, y.numpy())
     generator = torch.Generator().manual_seed(0)
     torch.randn((12, 300), generator=generator)
     order = torch.randperm(len(x), generator=generator)
@@ -99,7 +102,7 @@ def test_the_downhill_search_finds_the_ridge_that_the_full_one_does(data):
 
 def test_the_kernel_is_exact_within_its_budget_and_close_and_bounded_beyond(data):
     x, y, queries = data
-    model = by_year(KernelRidge(device="cpu"), x, y)
+    model = by_year(KernelRidge(cosine=False, device="cpu"), x, y)
     rows, asked = (model._place(torch.nn.functional.normalize(part)) for part in (x, queries))
     exact = kernel_ridge.KernelRidge(alpha=0.01, kernel="rbf", gamma=1).fit(rows, np.eye(5)[y])
     np.testing.assert_allclose(model.decision_function(queries), exact.predict(asked), atol=0.01)
@@ -108,6 +111,21 @@ def test_the_kernel_is_exact_within_its_budget_and_close_and_bounded_beyond(data
     assert small.anchor_labels_.bincount().tolist() == [10, 10, 10, 9, 1]
     size = small.n_parameters
     assert by_year(small, x, y).n_parameters == size
+
+
+def test_ranpac_s_cosine_head_is_the_authors(data):
+    x, y, queries = data
+    model = by_year(RanPAC(width=100, ridge=100.0, device="cpu"), x, y)
+    weights = direct.ranpac(model.features(x).double(), y, torch.eye(100).double(), 100.0)
+    expected = torch.cosine_similarity(model.features(queries)[:, :, None], weights[None])
+    np.testing.assert_allclose(model.decision_function(queries), expected, atol=2e-3)
+
+
+def test_the_probe_is_scikit_learn_s(data):
+    x, y, queries = data
+    peer = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, tol=1e-8)).fit(x, y)
+    found = torch.tensor(by_year(LinearProbe(), x, y).decision_function(queries)).softmax(1)
+    np.testing.assert_allclose(found, peer.predict_proba(queries), atol=5e-3)
 
 
 @pytest.mark.cuda

@@ -30,7 +30,8 @@ def test_a_manifest_as_a_spreadsheet_saves_it(manifest):
     text = text.replace(",2014\n", ",03.05.2014\n").replace(",", ";").replace("/", "\\")
     manifest.write_text(text, "utf-16")
     camit.import_photos("other", manifest)
-    assert boxes("other") == boxes()
+    assert [box[:-1] for box in boxes("other")] == [box[:-1] for box in boxes()]
+    assert {row["date"] for row in camit.read_rows("other")} == {None, "2014-05-03"}
 
 
 def test_a_corrected_manifest_changes_the_label_and_a_missing_photo_is_named(manifest):

@@ -7,8 +7,8 @@ import pytest
 from tiny_models import save_dino
 
 import camit
-from camit.ageing.drift import kid
 from camit.collect.synthetic import write_cars
+from camit.support.distances import kid
 
 
 def save(path, labels, years, seed=0):
@@ -56,7 +56,7 @@ def test_a_model_dates_says_new_and_learns_a_year_without_the_old_rows(command, 
     *old, new = json.loads(Path("out.json").read_text())["results"]
     assert (new["before"], new["after"], {r["after"] for r in old}) == (0.5, 1, {1})
     assert Path("model.2014.npz").read_bytes() == before
-    assert "no year that is new" in refused("camit", "update", "model.npz", "next.npz")
+    assert "already" in command("camit", "update", "model.npz", "next.npz").out
     assert "Name its --encoder" in refused("camit", "predict", "model.npz", ".")
 
 

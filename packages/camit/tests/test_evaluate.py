@@ -35,6 +35,9 @@ def test_matrices_worked_out_on_paper():
     assert pooled["matrix"] == [[1, 0], [1, 0.5]]
     assert [ncm[key] for key in ("a_avg", "a_crt", "a_bck", "a_fwd")] == [0.625, 1, 0.5, 0]
     assert (ncm["forward_error_new"], ncm["forward_error_changed"]) == (0.5, 0.5)
+    assert pooled["confusions"] == [{"label": "a", "predicted": "b", "photos": 1}]
+    assert pooled["by_class"][0] == {"label": "a", "photos": 2, "accuracy": 0.5}
+    assert [mistake["item"] for mistake in pooled["worst"]] == ["6"]
     assert ncm["accuracy_by_age"] == {-3: 0.5, 0: 1, 3: 0}
 
 
@@ -73,7 +76,9 @@ def test_from_photos_to_a_report(command, refused, manifest, tiny_dino):
     document = json.loads(Path("out.json").read_text())
     assert document["config"]["train"] + document["config"]["test"] == 107
     assert [np.shape(result["matrix"]) for result in document["results"]] == [(4, 4)] * 2
-    assert Path("r.html").read_text().count("<picture>") == 2
+    page = Path("r.html").read_text()
+    assert page.count("<picture>") == 2
+    assert all(text in page for text in ("does best", "hides ageing", "taken for", "image/jpeg"))
 
 
 @pytest.mark.data

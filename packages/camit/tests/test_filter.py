@@ -137,6 +137,20 @@ def test_predict_labels_each_vehicle(street, manifest, tiny_dino, command):
     assert rows == [["x1", "y1", "x2", "y2"], ["70", "0", "190", "120"], ["0", "0", "100", "100"]]
 
 
+def test_predict_detects_what_the_data_set_did(
+    street, manifest, tiny_dino, command, refused, configure
+):
+    camit.import_photos("drawn", manifest)
+    configure("drawn", object="person", encoder=str(tiny_dino))
+    command("camit", "fit", "drawn")
+    assert [
+        crop.corners for crop in camit.Model.load("model.npz").find_objects("in/van/2015/200.png")
+    ] == [(0, 0, 199, 150)]
+    assert "No person of 64" in refused(
+        "camit", "predict", "model.npz", "in/van/2015/201.png", "--detect"
+    )
+
+
 def test_copies_are_dropped_and_other_cars_are_not(manifest, tiny_dino, configure, command, sql):
     camit.import_photos("ds", manifest)
     configure(dedupe={"model": str(tiny_dino)})

@@ -1,20 +1,21 @@
-import json
 import re
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import krippendorff
+import numpy as np
 import pytest
 import requests
+from hypothesis import given
+from hypothesis import strategies as st
 from statsmodels.stats.inter_rater import fleiss_kappa
 from statsmodels.stats.proportion import proportion_confint
 
-from camit.dataset.verdicts import Verdict, record
+import camit
+from camit.dataset.verdicts import Verdict, record, shown_label
 from camit.pipeline.opening import open_catalog
 from camit.review.verdicts import summary
-
-MARKUP = "<img src=x onerror=document.title='ran'>"
+from camit.support.judgement import Stance, weigh
 
 
 @pytest.fixture
@@ -120,74 +121,93 @@ def test_a_token(serve, refused, monkeypatch):
     monkeypatch.setenv("CAMIT_REVIEW_TOKEN", token := "a-long-enough-secret")
     _, url = serve()
     session = requests.Session()
-    for given, status in (("wrong", 401), (token, 200)):
+    for typed, status in (("wrong", 401), (token, 200)):
         assert session.get(f"{url}photo/1").status_code == 401
-        assert session.post(f"{url}api/login", json={"token": given}).status_code == status
+        assert session.post(f"{url}api/login", json={"token": typed}).status_code == status
     assert session.get(f"{url}photo/1").status_code == 200
 
 
-def test_in_chromium(serve, sql, command):
-    from playwright.sync_api import expect, sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    sql(f'UPDATE photos SET title = "{MARKUP}"')
-    sql(f"""UPDATE boxes SET given = "{MARKUP}" WHERE given = 'synthetic mini'""")
-    sql(
-        "INSERT INTO votes SELECT id, 'student', 'm', iif(id = 7, 'synthetic van', label), 0.9 "
-        "FROM boxes"
-    )
-    process, url = serve()
-    with sync_playwright() as playwright:
-        browser, errors, fetched = playwright.chromium.launch(executable_path=chromium), [], []
-
-        def enter(name):
-            page = browser.new_page()
-            page.on("pageerror", lambda error: errors.append(error))
-            page.on("request", lambda request: fetched.append(request.url))
-            page.goto(url)
-            page.fill("#answer", name)
-            page.keyboard.press("Enter")
-            expect(page.locator("article")).to_have_count(6)
-            page.wait_for_load_state("networkidle")
-            return page
-
-        page = enter("Ada")
-        press, flagged = page.keyboard.press, page.locator("article.wrong")
-        expect(page.locator(".label").first).to_have_text(MARKUP)
-        expect(page.locator(".title").first).to_have_text(MARKUP)
-        page.locator("article img").first.click()
-        press("ArrowRight")
-        press("Enter")
-        expect(flagged).to_have_count(2)
-        press("u")
-        expect(flagged).to_have_count(1)
-        press("c")
-        page.fill("#answer", "pick")
-        press("Enter")
-        expect(flagged.last).to_contain_text("→ synthetic pickup")
-        assert sorted(sql("SELECT rater, correct, coalesce(correction, '') FROM verdicts")) == [
-            ("ada", 0, ""),
-            ("ada", 0, "synthetic pickup"),
+def give(rater, wrong, boxes, queue, correction=None):
+    """Finish a page of `boxes`, on which those in `wrong` are flagged."""
+    with open_catalog("ds") as catalog:
+        page = [
+            Verdict(
+                b,
+                shown_label(catalog, b),
+                b not in wrong,
+                correction if b in wrong else None,
+                queue,
+            )
+            for b in boxes
         ]
+        return record(catalog, rater, page)
 
-        other = enter("Bo")
-        expect(other.locator("article.wrong")).to_have_count(0)
-        expect(other.locator(".label")).to_have_text([MARKUP] * 6)
 
-        press("n")
-        expect(page.locator("#tally")).to_have_text("1 of 18 cells, 6 photos")
-        expect(page.locator("#year")).to_have_value("2014")
-        page.select_option("#label", "synthetic van")
-        expect(page.locator(".label").first).to_have_text("synthetic van")
-        page.click("text=Most doubtful")
-        expect(page.locator("article img").first).to_have_attribute("src", "photo/7")
-        page.click("text=Random audit")
-        expect(page.locator("#task")).to_contain_text("Page 1 of 5. A random sample")
-        process.kill()
-        page.locator("article:not(.wrong) img").first.click()
-        expect(page.locator("#saved")).to_contain_text("Not saved")
-        assert (page.title(), errors) == ("camit review", [])
-        assert all(address.startswith(url) for address in fetched)
-    command("camit", "verdicts", "ds", "--json", "o.json")
-    assert json.loads(Path("o.json").read_text())["results"][1]["accuracy"] == pytest.approx(4 / 6)
+def test_agreement_is_over_the_boxes_that_both_saw_and_the_audit_stays_blind(dataset):
+    give("a", range(1, 11), range(1, 73), "audit")
+    give("b", range(8, 11), range(1, 49), "audit")
+    (audit, _) = camit.summarise_verdicts("ds").results
+    codes = [
+        [box > 10 for box in range(1, 73)],
+        [*(not 8 <= b <= 10 for b in range(1, 49)), *[np.nan] * 24],
+    ]
+    assert (audit["boxes"], audit["shared"], audit["ties"]) == (72, 48, 7)
+    assert audit["alpha"] == pytest.approx(
+        krippendorff.alpha(np.array(codes, float), level_of_measurement="nominal")
+    )
+    assert audit["kappa"] == pytest.approx(
+        fleiss_kappa([[1, 1]] * 7 + [[0, 2]] * 3 + [[2, 0]] * 38)
+    )
+
+    for rater in ("curator", "a"):
+        give(rater, range(40, 90), range(40, 100), "doubt")
+    assert camit.summarise_verdicts("ds").results[0] == audit
+
+
+def test_a_client_that_names_no_version_never_passes_over_a_correction(dataset, sql):
+    give("a", [1], [1], None, "bus")
+    assert give("a", [], range(1, 7), "cell") == [1]
+    assert give("a", [1], range(1, 7), "cell") == [1]
+    assert give("a", [], [1], "cell") == [1]
+    assert sql("SELECT label, queue FROM boxes JOIN verdicts ON id = box WHERE id = 1") == [
+        ("bus", "cell")
+    ]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["van", "bus", "taxi", None]), st.booleans()), max_size=6)
+)
+def test_no_correction_is_overruled_in_silence_by_passes(views):
+    stances = [
+        Stance(str(i), label, looked or label != "van") for i, (label, looked) in enumerate(views)
+    ]
+    outcome = weigh("van", stances)
+    assert outcome == weigh("van", stances[::-1])
+    deliberate = {stance.label for stance in stances if stance.deliberate}
+    if len(deliberate) == 1:
+        assert outcome.label in deliberate or outcome.disputed
+    if len({stance.label for stance in stances}) == 1:
+        assert (outcome.label, outcome.disputed) == (stances[0].label, False)
+
+
+def test_verdicts_follow_a_renamed_class_and_not_a_corrected_photo(dataset, manifest, sql):
+    saloon, van = (
+        sql(f"SELECT id FROM boxes WHERE label = 'synthetic {n}'") for n in ("saloon", "van")
+    )
+    camit.give_verdicts(
+        "ds", {van[0]: None, van[1]: "bus", saloon[0]: "synthetic van", saloon[1]: None}
+    )
+    text = manifest.read_text().replace(",synthetic van,", ",Van,")
+    manifest.write_text(text.replace("2013/1.png,synthetic saloon", "2013/1.png,synthetic mini"))
+    camit.import_photos("ds", manifest)
+    fates = {
+        row["box"]: (row["label"], row["dropped"]) for row in camit.read_rows("ds", dropped=True)
+    }
+    assert [fates[box] for box in (*van[:3], *saloon[:2])] == [
+        ("Van", "review"),
+        ("bus", None),
+        ("Van", None),
+        ("Van", None),
+        ("synthetic mini", None),
+    ]
+    assert camit.summarise_verdicts("ds").results[1]["boxes"] == 3

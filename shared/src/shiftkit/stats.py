@@ -80,20 +80,48 @@ def holm(p_values: ArrayLike) -> np.ndarray:
 def fleiss_kappa(votes: ArrayLike) -> float:
     """Agreement beyond chance; `votes` (items, categories) counts the raters who chose each.
 
-    >>> fleiss_kappa([[3, 0], [0, 3]])
+    Items may have different numbers of raters, and each counts the same. One with a single rater
+    says nothing of agreement, and is left out.
+
+    >>> fleiss_kappa([[3, 0], [0, 2]])
     1.0
     """
-    counts = np.asarray(votes, float)
+    counts = _judged_twice(votes)
     if not counts.size:
         return math.nan
-    if counts.ndim != 2 or np.ptp(counts.sum(1)):
-        raise InputError("Fleiss' kappa needs a table with the same number of votes in each row.")
-    raters = counts[0].sum()
-    if raters < 2:
-        return math.nan
+    raters = counts.sum(1)
     observed = np.mean(((counts**2).sum(1) - raters) / (raters * (raters - 1)))
-    expected = np.sum((counts.sum(0) / counts.sum()) ** 2)
+    expected = np.sum((counts / raters[:, None]).mean(0) ** 2)
     return float((observed - expected) / (1 - expected)) if expected < 1 else math.nan
+
+
+def krippendorff_alpha(votes: ArrayLike) -> float:
+    """Krippendorff's α for categories, from the same table as `fleiss_kappa`.
+
+    It weighs each judgement the same, however many raters its item had, and has no bias in small
+    samples.
+
+    >>> round(krippendorff_alpha([[2, 0], [1, 1], [0, 3], [1, 0]]), 3)
+    0.5
+    """
+    counts = _judged_twice(votes)
+    if not counts.size:
+        return math.nan
+    raters = counts.sum(1)
+    total = raters.sum()
+    # Ordered pairs of judgements that differ: within an item, and among all.
+    observed = np.sum((raters**2 - (counts**2).sum(1)) / (raters - 1))
+    expected = (total**2 - np.sum(counts.sum(0) ** 2)) / (total - 1)
+    return float(1 - observed / expected) if expected else math.nan
+
+
+def _judged_twice(votes: ArrayLike) -> np.ndarray:
+    counts = np.asarray(votes, float)
+    if not counts.size:
+        return counts
+    if counts.ndim != 2 or (counts < 0).any():
+        raise InputError("Agreement needs a table of counts, with a row for each item.")
+    return counts[counts.sum(1) > 1]
 
 
 def wilson_interval(hits: int, trials: int) -> tuple[float, float, float]:

@@ -1,100 +1,33 @@
-"""How a classifier ages: train it year by year, and after each year test it on every year."""
+"""``camit evaluate``: each classifier on each encoder, under the paper's test of ageing."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import metrics
 from .._shared.console import progress
 from .._shared.errors import InputError, argument, choose
-from .._shared.metrics.common import mean
+from .._shared.vision.checkpoint import locate, training_record
 from .._shared.vision.device import pick_device
 from .._shared.vision.embedder import Embedder
-from ..classifiers import CLASSIFIERS, NCM, Classifier
+from ..classifiers import CLASSIFIERS, NCM, KernelRidge
+from ..classifiers.named import NamedKernelRidge
 from ..dataset.boxes import Box
-from ..dataset.features import DEFAULT_ENCODER, Features, embed_boxes
+from ..dataset.features import Features, embed_boxes, embed_names
 from ..encoders.series import trained_under, warn_if_split_changed, yearly_encoders
+from ..pipeline.labelling import Classes, class_list
 from ..pipeline.opening import open_catalog
-from .comparison import SCORES, Comparison
-from .features import load_features, split_boxes
+from ..support.names import spelling_key
+from ..support.periods import YEAR, Period, month_of, period_named
+from .comparison import Comparison
+from .features import encoder_of, read_features, split_boxes
+from .protocol import Ageing, Learns, Tested, examine, summarise, teach, year_by_year
 
-
-def year_by_year(
-    classifier: Classifier, features: Features, advance: Callable[[int], None] = lambda _: None
-) -> dict[str, Any]:
-    """Score a fresh `classifier`. Row i of ``matrix`` is trained to year i; column j is year j.
-
-    A class that it has not seen stays in the test set, and counts as an error.
-    """
-    rows, began = [], time.perf_counter()
-    for year in features.years:
-        _teach(classifier, features, year)
-        rows.append(_test(classifier, features, features.years))
-        advance(1)
-    return _scores(features.years, rows, classifier, time.perf_counter() - began)
-
-
-def _teach(classifier: Classifier, features: Features, year: int) -> None:
-    taught = ~features.is_test & (features.year == year)
-    classifier.partial_fit(features.embedding[taught], features.label[taught])
-
-
-def _test(classifier: Classifier, features: Features, years: list[int]) -> np.ndarray:
-    """For each year, the accuracy and the share of classes that it knows: (2, years)."""
-    if not classifier.classes_:
-        return np.full((2, len(years)), np.nan)
-    test = features.is_test
-    truth, asked = features.label[test], features.year[test]
-    right = classifier.predict(features.embedding[test]) == truth
-    nameable = np.isin(truth, classifier.classes_)
-    return np.array([[mean(x[asked == year]) for year in years] for x in (right, nameable)])
-
-
-def _scores(
-    years: list[int], rows: list[np.ndarray], last: Classifier, seconds: float
-) -> dict[str, Any]:
-    matrix, seen = np.stack(rows, 1)
-    age = np.subtract.outer(years, years).T  # test year less training year
-    return {
-        "years": years,
-        "matrix": matrix.tolist(),
-        **{name: getattr(metrics, name)(matrix) for name in SCORES},
-        "forward_error_new": 1 - metrics.a_fwd(seen),
-        "forward_error_changed": metrics.a_fwd(seen - matrix),
-        "accuracy_by_age": {int(a): mean(matrix[age == a]) for a in np.unique(age)},
-        "parameters": last.n_parameters,
-        "seconds": seconds,
-    }
-
-
-def _with_series(
-    boxes: list[Box],
-    series: Mapping[int, str],
-    embedder: Callable[[str], Embedder],
-    makers: Mapping[str, Callable[[], Classifier]],
-) -> dict[str, dict[str, Any]]:
-    """Row i embeds everything with the latest encoder of year i, and fits a classifier afresh."""
-    years = sorted({box.year for box in boxes})
-    rows: dict[str, list[np.ndarray]] = {name: [] for name in makers}
-    seconds = dict.fromkeys(makers, 0.0)
-    for year in years:
-        fresh = {name: make() for name, make in makers.items()}
-        # NCM forgets the earlier years, so they need no embedding.
-        first = year if all(isinstance(c, NCM) for c in fresh.values()) else years[0]
-        needed = [b for b in boxes if b.split == "test" or first <= b.year <= year]
-        features = embed_boxes(needed, embedder(series[max(y for y in series if y <= year)]))
-        for name, classifier in fresh.items():
-            began = time.perf_counter()
-            for then in (y for y in years if first <= y <= year):
-                _teach(classifier, features, then)
-            rows[name].append(_test(classifier, features, years))
-            seconds[name] += time.perf_counter() - began
-    return {name: _scores(years, rows[name], fresh[name], seconds[name]) for name in makers}
+WITH_NAMES = "kernel+names"
+Makers = Mapping[str, Callable[[], Learns]]
 
 
 def evaluate(
@@ -102,58 +35,182 @@ def evaluate(
     *,
     classifiers: Sequence[str] = tuple(CLASSIFIERS),
     encoders: Sequence[str] = (),
+    classes: Classes = None,
+    by: str = "year",
     resolution: int | None = None,
     device: str = "auto",
     seed: int = 0,
 ) -> Comparison:
-    """Run each classifier on a features file, or on a data set with each encoder or series."""
+    """Train classifiers one period at a time, and test each stage on every period.
+
+    An encoder that was pretrained on the web has seen the later periods, which hides ageing. To
+    measure ageing itself, use encoders that `train_encoder` made from the early years.
+
+    Args:
+        source: The folder of a data set that is split, or a features file.
+        classifiers: Names from `camit.classifiers.CLASSIFIERS`.
+        encoders: Hub names, folders, or folders of yearly encoders; by default the data set's.
+            For a features file and `classes`, the one that made the features.
+        classes: Class names, or a file of them. Adds ``kernel+names``, which can also name the
+            classes that have no photo yet.
+        by: ``year``, or ``quarter`` or ``month`` for photos with full dates.
+        resolution: The input's side in pixels, if not the encoder's own.
+        device: ``auto``, ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+        seed: Of the classifiers.
+
+    Returns:
+        A result for each encoder and classifier, with its accuracies and its mistakes.
+
+    Example:
+        >>> import camit, numpy as np
+        >>> np.savez(
+        ...     "features.npz",
+        ...     embedding=[[1, 0], [0, 1]] * 2,
+        ...     label=["911", "Macan"] * 2,
+        ...     year=[2013, 2014] * 2,
+        ...     split=["train", "train", "test", "test"],
+        ... )
+        >>> (result,) = camit.evaluate("features.npz", classifiers=["ncm-ti"]).results
+        >>> result["matrix"], result["a_avg"]
+        ([[1.0, 0.0], [1.0, 1.0]], 0.75)
+    """
     source = Path(source)
+    period = period_named(by)
+    listed = class_list(classes)
     kinds = {name.lower(): choose(CLASSIFIERS, name, "classifier") for name in classifiers}
-    if source.is_file() and (encoders or resolution):
-        raise InputError(
-            f"{source} holds embeddings already. "
-            f"Drop {argument('encoders', '--encoder')} and {argument('resolution')}."
-        )
-    names = (
-        [source.name] if source.is_file() else list(dict.fromkeys(encoders or [DEFAULT_ENCODER]))
-    )
-    config = {"source": source, "classifiers": list(kinds), "encoders": names, "seed": seed}
-    comparison = Comparison(
-        {**config, "resolution": resolution, "device": str(pick_device(device))}
-    )
-    makers = {name: partial(kind, device=device, seed=seed) for name, kind in kinds.items()}
+    makers: Makers = {name: partial(kind, device=device, seed=seed) for name, kind in kinds.items()}
     embedder = partial(Embedder, device=device, resolution=resolution)
-    if not source.is_file():
-        boxes = split_boxes(source)
-        _check(
-            source, [box.year for box in boxes], [box.split == "test" for box in boxes], comparison
-        )
-        with open_catalog(source) as catalog:
-            for encoder in names:
-                warn_if_split_changed(encoder, trained_under(encoder), catalog)
+    names = list(dict.fromkeys(encoders or [encoder_of(source)]))
+    comparison = Comparison(
+        {
+            "source": source,
+            "classifiers": list(kinds),
+            "encoders": names,
+            "seed": seed,
+            "by": period.unit,
+            "resolution": resolution,
+            "device": str(pick_device(device)),
+        }
+    )
+    if source.is_file():
+        _check_encoders_of_a_file(source, encoders, resolution, has_names=bool(listed))
+    else:
+        boxes = _boxes(source, names, period, comparison)
+
     for encoder in names:
-        if series := {} if source.is_file() else yearly_encoders(encoder):
-            if min(series) > (first := min(box.year for box in boxes)):
-                raise InputError(
-                    f"The series {encoder} has no encoder for {first}. Train that year too."
-                )
-            found = _with_series(boxes, series, embedder, makers)
+        if series := yearly_encoders(encoder) if source.is_dir() else {}:
+            if listed or period != YEAR:
+                raise InputError(f"The series {encoder} goes by year, and reads no class names.")
+            found = _with_series(boxes, encoder, series, embedder, makers)
         else:
-            features = load_features(source, embedder(encoder))
-            _check(source, features.year, features.is_test, comparison)
+            if source.is_file():
+                features = read_features(source).by(period)
+            else:
+                features = embed_boxes(boxes, embedder(encoder)).by(period)
+            _check(source, features.year, features.is_test, period, comparison)
             comparison.config["skipped"] = features.skipped
-            with progress("Year by year", len(kinds) * len(features.years)) as advance:
-                found = {n: year_by_year(make(), features, advance) for n, make in makers.items()}
-        comparison.results += [{"encoder": encoder, "classifier": n, **found[n]} for n in kinds]
+            own = dict(makers)
+            if listed:
+                kernel = KernelRidge(device=device, seed=seed)
+                own[WITH_NAMES] = partial(_with_names, kernel, features, listed, embedder(encoder))
+            with progress(f"By {period.unit}", len(own) * len(features.years)) as advance:
+                found = {
+                    n: year_by_year(make(), features, advance, period) for n, make in own.items()
+                }
+        for name, result in found.items():
+            comparison.results.append({**result, "encoder": encoder, "classifier": name})
     return comparison
 
 
-def _check(source: Path, years: ArrayLike, is_test: ArrayLike, comparison: Comparison) -> None:
+def _check_encoders_of_a_file(
+    source: Path, encoders: Sequence[str], resolution: int | None, *, has_names: bool
+) -> None:
+    flag = argument("encoders", "--encoder")
+    if has_names and len(encoders) != 1:
+        raise InputError(f"Class names need the one encoder that made {source}. Give it as {flag}.")
+    if resolution or (encoders and not has_names):
+        raise InputError(
+            f"{source} holds embeddings already. Drop {flag} and {argument('resolution')}."
+        )
+
+
+def _boxes(source: Path, encoders: list[str], period: Period, comparison: Comparison) -> list[Box]:
+    """The labelled boxes, checked before any is embedded."""
+    boxes = split_boxes(source)
+    years, months = np.array([(box.year, month_of(box.date)) for box in boxes]).T
+    is_test = [box.split == "test" for box in boxes]
+    _check(source, period.number(years, months), is_test, period, comparison)
+    with open_catalog(source) as catalog:
+        for encoder in encoders:
+            warn_if_split_changed(encoder, trained_under(encoder), catalog)
+    comparison.config["pretrained_on_later_photos"] = list(filter(_has_seen_the_future, encoders))
+    comparison.boxes = {box.id: box for box in boxes if box.split == "test"}
+    return boxes
+
+
+def _has_seen_the_future(encoder: str) -> bool:
+    """All have but MoCo's: the paper's own checkpoints, and what `camit train` makes."""
+    checkpoint = locate(next(iter(yearly_encoders(encoder).values()), encoder))
+    trained_here = checkpoint.library == "timm" and training_record(checkpoint.folder)
+    return not (checkpoint.library == "moco" or trained_here)
+
+
+def _check(
+    source: Path, periods: ArrayLike, is_test: ArrayLike, period: Period, comparison: Comparison
+) -> None:
     """Refuse what cannot be evaluated, and record the size of each side."""
-    if len(distinct := np.unique(years)) < 2:
-        raise InputError(f"{source} has only the year {distinct[0]}. Ageing needs two or more.")
+    distinct = np.unique(periods)
+    if len(distinct) < 2:
+        fix = f", or a shorter period as {argument('by')}" if period.unit != "month" else ""
+        raise InputError(
+            f"{source} has only the {period.unit} {period.name(distinct[0])}. "
+            f"Ageing needs two or more{fix}."
+        )
     tested = int(np.sum(is_test))
     comparison.config.update(train=np.size(is_test) - tested, test=tested)
     if tested in (0, np.size(is_test)):
         lacking = "training" if tested else "test"
         raise InputError(f"{source} has no {lacking} rows. A cell needs two groups to be split.")
+
+
+def _with_names(
+    kernel: KernelRidge, features: Features, listed: list[str], embedder: Embedder
+) -> NamedKernelRidge:
+    """A label's own name is used only once it is learned, unless it is listed too."""
+    labels = np.unique(features.label).tolist()
+    as_labelled = {spelling_key(label): label for label in labels}
+    listed = [as_labelled.get(spelling_key(name), name) for name in listed]
+    zero_shot = embed_names(list(dict.fromkeys([*labels, *listed])), embedder)
+    zero_shot.check_width(features.embedding.shape[1])
+    return NamedKernelRidge(kernel=kernel, zero_shot=zero_shot, listed=list(dict.fromkeys(listed)))
+
+
+def _with_series(
+    boxes: list[Box],
+    name: str,
+    series: Mapping[int, str],
+    embedder: Callable[[str], Embedder],
+    makers: Makers,
+) -> dict[str, Ageing]:
+    """Row i embeds everything with the latest encoder of year i, and fits a classifier afresh."""
+    years = sorted({box.year for box in boxes})
+    if min(series) > years[0]:
+        raise InputError(f"The series {name} has no encoder for {years[0]}. Train that year too.")
+    stages: dict[str, list[Tested]] = {kind: [] for kind in makers}
+    seconds = dict.fromkeys(makers, 0.0)
+    for year in years:
+        fresh = {kind: make() for kind, make in makers.items()}
+        # NCM forgets the earlier years, so they need no embedding.
+        first = year if all(isinstance(one, NCM) for one in fresh.values()) else years[0]
+        needed = [box for box in boxes if box.split == "test" or first <= box.year <= year]
+        features = embed_boxes(needed, embedder(series[max(y for y in series if y <= year)]))
+        for kind, classifier in fresh.items():
+            began = time.perf_counter()
+            for then in years[years.index(first) : years.index(year) + 1]:
+                teach(classifier, features, then)
+            stages[kind].append(examine(classifier, features.take(features.is_test), years))
+            seconds[kind] += time.perf_counter() - began
+    return {
+        kind: summarise(stages[kind], features, years, YEAR, one.n_parameters, seconds[kind])
+        for kind, one in fresh.items()
+    }

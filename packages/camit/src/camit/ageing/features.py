@@ -1,6 +1,8 @@
-"""Embeddings with their class, year and split: from a data set and an encoder, or from a file."""
+"""Embeddings with their class, date and split: from a data set and an encoder, or from a file."""
 
-from collections.abc import Collection, Sequence
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +11,11 @@ from .._shared.errors import InputError
 from .._shared.state import read_arrays
 from .._shared.tables import parse_year
 from .._shared.vision.embedder import Embedder
+from ..collect.dates import parse_date
 from ..dataset.boxes import Box, labelled
 from ..dataset.features import Features, embed_boxes
 from ..pipeline.opening import open_catalog
-
-_NO_NEW_YEAR = "{} has no year that is new to the model. To add to a known year, fit again."
+from ..support.periods import month_of
 
 
 def read_embeddings(path: Path, beside: Sequence[str] = ()) -> dict[str, np.ndarray]:
@@ -24,10 +26,9 @@ def read_embeddings(path: Path, beside: Sequence[str] = ()) -> dict[str, np.ndar
     embedding = arrays["embedding"]
     if embedding.ndim != 2 or not embedding.size or embedding.dtype.kind not in "fiu":
         raise InputError(f"{path}: 'embedding' must be numbers, N × D, not {embedding.shape}.")
-    if uneven := [name for name in beside if arrays[name].shape != (len(embedding),)]:
-        raise InputError(
-            f"{path}: {uneven[0]!r} needs one entry for each of {len(embedding)} rows."
-        )
+    for name in (*beside, *(arrays.keys() & {"date", "group"})):
+        if arrays[name].shape != (len(embedding),):
+            raise InputError(f"{path}: {name!r} needs one entry for each of {len(embedding)} rows.")
     # A row's sum is finite only if the row is, and needs no second array of the full size.
     if (bad := ~np.isfinite(embedding.sum(1, dtype=float))).any():
         raise InputError(
@@ -38,17 +39,27 @@ def read_embeddings(path: Path, beside: Sequence[str] = ()) -> dict[str, np.ndar
 
 
 def read_features(path: Path) -> Features:
-    """Read an ``.npz`` with ``embedding``, ``label``, ``year`` and ``split``."""
+    """Read an ``.npz`` with ``embedding``, ``label``, ``year`` and ``split``.
+
+    It may also have ``group``, and ``date`` to go by month or quarter.
+    """
     arrays = read_embeddings(path, ("label", "year", "split"))
     spellings, index = np.unique(_text(arrays["year"]), return_inverse=True)
     years = [parse_year(spelling) for spelling in spellings.tolist()]
     if None in years:
         raise InputError(f"{path}: '{spellings[years.index(None)]}' is not a four-digit year.")
+    dates, date_index = np.unique(_text(arrays.get("date", arrays["year"])), return_inverse=True)
+    months = [month_of(parse_date(date)) for date in dates.tolist()]
     split = np.char.lower(_text(arrays["split"]))
     if other := set(split.tolist()) - {"train", "test"}:
         raise InputError(f"{path}: 'split' must be train or test, not {min(other)!r}.")
     return Features(
-        arrays["embedding"], _text(arrays["label"]), np.array(years)[index], split == "test"
+        embedding=arrays["embedding"],
+        label=_text(arrays["label"]),
+        year=np.array(years)[index],
+        is_test=split == "test",
+        groups=_text(arrays["group"]).tolist() if "group" in arrays else [],
+        month=np.array(months)[date_index],
     )
 
 
@@ -57,29 +68,32 @@ def _text(array: np.ndarray) -> np.ndarray:
     return np.char.strip(decoded.astype(str))
 
 
-def load_features(
-    source: Path, embedder: Embedder, *, need_split: bool = True, without: Collection[int] = ()
-) -> Features:
-    """A features file or an embedded data set, `without` the rows of some years."""
-    if not source.is_file():
-        return embed_dataset(source, embedder, need_split=need_split, without=without)
-    found = read_features(source)
-    if not without:
-        return found
-    kept = ~np.isin(found.year, list(without))
-    if not kept.any():
-        raise InputError(_NO_NEW_YEAR.format(source))
-    return Features(found.embedding[kept], found.label[kept], found.year[kept], found.is_test[kept])
+def with_keys(features: Features) -> Features:
+    """Rows that come with no pixels are known by their embedding."""
+    if features.keys:
+        return features
+    rows = (row.astype("<f4").tobytes() for row in features.embedding)
+    return replace(features, keys=[hashlib.sha256(row).digest()[:16] for row in rows])
 
 
-def embed_dataset(
-    dataset: Path, embedder: Embedder, *, need_split: bool = True, without: Collection[int] = ()
-) -> Features:
+def encoder_of(source: Path) -> str:
+    """A data set's own encoder. For a features file, which needs none, the file's name."""
+    if source.is_file():
+        return source.name
+    with open_catalog(source) as catalog:
+        return catalog.settings.encoder
+
+
+def load_features(source: Path, embedder: Embedder, *, need_split: bool = True) -> Features:
+    """A features file, or a data set's labelled boxes."""
+    if source.is_file():
+        return read_features(source)
+    return embed_dataset(source, embedder, need_split=need_split)
+
+
+def embed_dataset(dataset: Path, embedder: Embedder, *, need_split: bool = True) -> Features:
     """Embed a data set's labelled boxes through the cache."""
-    boxes = [box for box in split_boxes(dataset, need_split=need_split) if box.year not in without]
-    if not boxes:
-        raise InputError(_NO_NEW_YEAR.format(dataset))
-    return embed_boxes(boxes, embedder)
+    return embed_boxes(split_boxes(dataset, need_split=need_split), embedder)
 
 
 def split_boxes(dataset: Path, *, need_split: bool = True) -> list[Box]:

@@ -1,11 +1,12 @@
 """Steps 7 and 8: a crop is labelled where all four models agree, each surely enough."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TypedDict
 
 from .._shared.errors import InputError
 from .._shared.results import ResultTable
-from ..dataset import replies, votes
+from ..dataset import replies, suggestions, verdicts, votes
 from ..dataset.catalog import Catalog
 from ..dataset.rules import judge
 from ..dataset.settings import Count, Section, Share
@@ -14,6 +15,7 @@ from ..support.listing import Listing
 from ..support.names import Names
 
 TEACHERS = ("first", "second")
+SUGGEST = "suggest"  # as a teacher's model: take its votes from the suggestions
 TEACHER_STEPS = 4  # the first of the consensus's steps, which need no student
 
 
@@ -51,6 +53,7 @@ class Consensus(Stage):
             )
         least = self.settings.consensus
         votes.label_where_all_agree(catalog, teachers=least.teachers, students=least.students)
+        verdicts.settle_all(catalog)
         judge(catalog)
         catalog.begin_stage(self.name, least.model_dump())
         catalog.commit(self.name)
@@ -59,18 +62,31 @@ class Consensus(Stage):
 
 def count_votes(catalog: Catalog, teacher: str) -> None:
     """Match a teacher's stored answers to the class list as it is now. It asks nothing."""
-    match = lru_cache(100_000)(Names(catalog.settings.class_lines()).match)
-
-    def vote(answer: replies.Answer) -> votes.Vote:
-        is_real = answer.said.get("real", 1) >= 0.5
-        label = match(answer.said["name"]) if is_real else None
-        return votes.Vote(answer.box, answer.model, label, answer.said["confidence"])
-
-    votes.replace_votes(catalog, teacher, map(vote, replies.answers(catalog, teacher)))
+    if getattr(catalog.settings, f"{teacher}_teacher").model == SUGGEST:
+        cast = _suggested(catalog)
+    else:
+        cast = _answered(catalog, teacher)
+    votes.replace_votes(catalog, teacher, cast)
     if teacher == TEACHERS[0]:
         least = catalog.settings.consensus
         votes.propose(catalog, min_class=least.min_class, min_cell=least.min_cell)
     catalog.commit(teacher)
+
+
+def _answered(catalog: Catalog, teacher: str) -> Iterator[votes.Vote]:
+    if not replies.has_replies(catalog, teacher):
+        return
+    settings = catalog.settings
+    lines = settings.class_lines() if settings.classes else suggestions.listed_classes(catalog)
+    match = lru_cache(100_000)(Names(lines or settings.class_lines()).match)
+    for box, model, said in replies.answers(catalog, teacher):
+        is_real = said.get("real", 1) >= 0.5
+        yield votes.Vote(box, model, match(said["name"]) if is_real else None, said["confidence"])
+
+
+def _suggested(catalog: Catalog) -> Iterator[votes.Vote]:
+    for box, label, confidence, model in suggestions.all_suggestions(catalog):
+        yield votes.Vote(box, model, None if label == suggestions.NONE else label, confidence)
 
 
 def funnel(catalog: Catalog, steps: int) -> Listing[Step]:
@@ -88,5 +104,8 @@ def funnel(catalog: Catalog, steps: int) -> Listing[Step]:
         f"${replies.spent(catalog):,.2f} spent. "
         "Crops that fall out stay in the data set, unlabelled."
     )
+    summary = f"{left:,} of {results[0]['kept']:,} crops get past the last step: {step}."
     table = ResultTable("Labels", ["Step", "Crops", "Fell out"], rows, note)
-    return Listing([table], {"dataset": catalog.folder, **least.model_dump()}, results)
+    return Listing(
+        [table], {"dataset": catalog.folder, **least.model_dump()}, results, summary=summary
+    )

@@ -1,4 +1,4 @@
-"""Steps 4 and 6: a student for each teacher's labels, and one for the labels that people gave."""
+"""Steps 4 and 6: a student for each teacher's labels, and one for the labels that crops have."""
 
 import hashlib
 from collections.abc import Sequence
@@ -27,8 +27,8 @@ _SHOWN_MISTAKES = 20
 class StudentSettings(Section):
     method: Literal["head", "deit"] = "head"
     """A "head" on frozen embeddings takes seconds; "deit" is the paper's fine-tuning."""
-    encoder: str = "facebook/dinov2-small"
-    """For "deit", a MoCo checkpoint or a timm model."""
+    encoder: str = ""
+    """If empty, the data set's. For "deit", a MoCo checkpoint or a timm model."""
     epochs: Annotated[int, Field(ge=1)] = 150
     """For "deit" only, like the batch size."""
     batch_size: Annotated[int, Field(ge=2)] = 512
@@ -74,7 +74,8 @@ class Students(Stage):
         return _with_mistakes(catalog, summary)
 
     def _vote(self, boxes: list[Box], folder: Path) -> list[votes.Vote]:
-        settings = self.settings.students
+        own = self.settings.students
+        settings = own.model_copy(update={"encoder": own.encoder or self.settings.encoder})
         if settings.method == "head":
             features = embed_boxes(boxes, Embedder(settings.encoder, device=self.device))
             boxes = features.boxes  # without those that cannot be read
@@ -119,4 +120,7 @@ def _with_mistakes(catalog: Catalog, summary: ResultTable) -> Listing[dict[str, 
             ResultTable("Likely mistakes among the labels", columns, rows, note, labels=3)
         )
     config = {"dataset": catalog.folder, **catalog.settings.students.model_dump()}
-    return Listing(tables, config, [mistake._asdict() for mistake in found])
+    finding = f"The students take {len(found):,} labels for likely mistakes."
+    terms = {"Student": "A classifier that judges each crop without having seen it or its group."}
+    results = [mistake._asdict() for mistake in found]
+    return Listing(tables, config, results, summary=finding, terms=terms)

@@ -13,14 +13,19 @@ from ..support.listing import Listing
 from ..vlm.forms import Form, Question
 from ..vlm.settings import Asker
 from .batches import send_batches, settle_batches
-from .consensus import TEACHER_STEPS, Step, count_votes, funnel
+from .consensus import SUGGEST, TEACHER_STEPS, Step, count_votes, funnel
+from .suggesting import Suggest
 
 _SURE = Question("confidence", "sure", "How likely is that name to be right, from 0 to 1?")
 
 
+def _name_of(thing: str) -> str:
+    return "make and model" if thing == "car" else "exact kind"
+
+
 class Teacher(Asker):
     model: str = "Qwen/Qwen2.5-VL-7B-Instruct"
-    """A transformers vision-language model, or the name that the server knows it by."""
+    """A vision-language model, the name that the server knows it by, or "suggest"."""
     batch: bool = False
     """Use OpenAI's Batch API: half the price, and up to a day's wait."""
 
@@ -39,6 +44,10 @@ class Teaching(Asking):
     def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> None:
         """`redo` concerns only a teacher whose model has changed, so no other is paid again."""
         settle_batches(catalog, self)
+        if self.asker.model == SUGGEST:
+            Suggest(self.settings, self.device).run(catalog)
+            self.commit(catalog)
+            return
         changed = redo and self.ran_with(catalog) not in (None, self.made_with)
         if self.asker.batch:
             self.prepare(catalog, ray, redo=changed)
@@ -54,7 +63,7 @@ class First(Teaching):
 
     def form(self, box: Box) -> Form:
         thing = self.settings.object
-        text = f"What make and model is this {thing}? Say unknown if you cannot tell."
+        text = f"What {_name_of(thing)} is this {thing}? Say unknown if you cannot tell."
         return Form((Question("name", "text", text), _SURE))
 
 
@@ -67,7 +76,7 @@ class Second(Teaching):
         thing = self.settings.object
         text = (
             f"This {thing} may be a {box.proposed}. If so, repeat that name; "
-            "if not, give its make and model."
+            f"if not, give its {_name_of(thing)}."
         )
         real = Question("real", "yes", f"Is this a photo of a real {thing}?")
         return Form((Question("name", "text", text), _SURE, real))

@@ -4,6 +4,7 @@ from .base import Classifier
 from .fecam import FeCAM
 from .kernel_ridge import KernelRidge
 from .ncm import NCM, NCMTI
+from .probe import LinearProbe
 from .randumb import RanDumb
 from .ranpac import RanPAC
 
@@ -14,6 +15,17 @@ CLASSIFIERS: dict[str, type[Classifier]] = {
     "randumb": RanDumb,
     "ranpac": RanPAC,
     "kernel": KernelRidge,
+    "probe": LinearProbe,
 }
 
-__all__ = ["CLASSIFIERS", "NCM", "NCMTI", "Classifier", "FeCAM", "KernelRidge", "RanDumb", "RanPAC"]
+__all__ = [
+    "CLASSIFIERS",
+    "NCM",
+    "NCMTI",
+    "Classifier",
+    "FeCAM",
+    "KernelRidge",
+    "LinearProbe",
+    "RanDumb",
+    "RanPAC",
+]

@@ -1,4 +1,5 @@
-"""The kernel classifier with two more readings: a photo's year, and how unfamiliar it is."""
+"""The kernel classifier as it is deployed: it dates a photo, says how unfamiliar it is, and can be
+told that a row it has learned had another label."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,17 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, pad
 
 from .base import CHUNK
 from .kernel_ridge import KernelRidge
 
 _EPOCH = 2000  # years are counted from here, to keep their digits in float32
+_VALUES = 2  # each class regresses its indicator, and that times the year
+SAME_ROW = 0.9995  # the cosine of one photo's embeddings from two devices or precisions
+_PLAIN = ("classes_", "dimensions_", "count_", "years_")
 _TENSORS = (
     "anchors_",
     "anchor_labels_",
     "anchor_values_",
     "tickets_",
     "centre_",
+    "metric_",
     "factor_",
     "gram_",
     "sums_",
@@ -24,11 +30,18 @@ _TENSORS = (
 
 
 class Reading(NamedTuple):
-    """Class scores (N, C), the year (N,), and two signs (N, 2) that a model is unfamiliar."""
+    """Class scores (N, C), the year (N,), and some signs (N, K) that a photo is unfamiliar."""
 
     scores: np.ndarray
     year: np.ndarray
     strangeness: np.ndarray
+
+
+class Dated(NamedTuple):
+    """Labels (N,) and years (N,). An empty label says that a row is of no class."""
+
+    labels: np.ndarray
+    years: np.ndarray
 
 
 @dataclass(kw_only=True)
@@ -42,47 +55,112 @@ class DatedKernelRidge(KernelRidge):
     def learn(self, X: np.ndarray, labels: np.ndarray, years: np.ndarray) -> None:
         self._years = years
         self.partial_fit(X, labels)
-        for i, name in enumerate(self.classes_):
-            if len(own := years[labels == name].tolist()):
-                if i == len(self.years_):
-                    self.years_.append([0, 0, own[0], own[0]])
-                count, total, first, last = self.years_[i]
-                self.years_[i] = [
-                    count + len(own),
-                    total + sum(own),
-                    min(first, min(own)),
-                    max(last, max(own)),
-                ]
+        self._tally(Dated(labels, years), +1)
 
-    def _values(self, count: int) -> Tensor:
-        return torch.tensor(np.c_[np.ones(count), self._years - _EPOCH]).float()
+    def relabel(self, X: np.ndarray, before: Dated, after: Dated) -> None:
+        """Change the labels of rows that are learned. A class that is left with none goes."""
+        self.classes_ += sorted(set(after.labels.tolist()) - {"", *self.classes_})
+        self.sums_ = pad(self.sums_, (0, _VALUES * len(self.classes_) - self.sums_.shape[1]))
+        unit = normalize(self._tensor(X))
+        old_y, old_values = self._coded(before, unit.device)
+        new_y, new_values = self._coded(after, unit.device)
+        for rows in torch.arange(len(unit)).split(CHUNK):
+            change = self._targets(new_y[rows], new_values[rows])
+            change -= self._targets(old_y[rows], old_values[rows])
+            self.sums_ += self.basis(unit[rows]).T @ change
+        for row, vector in enumerate(unit):
+            same = (self.anchors_ @ vector > SAME_ROW) & (
+                self.anchor_values_ == old_values[row]
+            ).all(1)
+            if old_values[row].any():
+                same &= self.anchor_labels_ == old_y[row]
+            anchor = same.nonzero()[:1, 0]
+            self.anchor_labels_[anchor] = new_y[row]
+            self.anchor_values_[anchor] = new_values[row]
+        self._tally(after, +1)
+        self._tally(before, -1)
+        self._drop_empty_classes()
+        self._solve()
+
+    def anchors_like(self, X: np.ndarray) -> Dated:
+        """The label and year of the anchor that each row is, or an empty label if it is none."""
+        nearest = [(x @ self.anchors_.T).max(1) for x in normalize(self._tensor(X)).split(CHUNK)]
+        cosine, anchor = (torch.cat(column) for column in zip(*nearest, strict=True))
+        labels = np.array(self.classes_)[self.anchor_labels_[anchor].cpu().numpy()]
+        years = self.anchor_values_[anchor, 1].cpu().numpy().round().astype(int) + _EPOCH
+        return Dated(np.where(cosine.cpu().numpy() > SAME_ROW, labels, ""), years)
 
     def read(self, X: np.ndarray) -> Reading:
-        parts = [self._read(x) for x in self._tensor(X).split(CHUNK)]
+        means = normalize(self._members().T @ self._placed_anchors)  # (C, D)
+        parts = [self._read(x, means) for x in self._tensor(X).split(CHUNK)]
         return Reading(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def _read(self, x: Tensor) -> Reading:
-        columns = self._columns(x)
-        scores, dated = torch.einsum("nm,mct->tnc", columns, self.weights_).cpu().numpy()
-        phi = self._whiten(columns)
-        spread = torch.linalg.solve_triangular(self._system, phi.T, upper=False)
-        # The Gaussian process's variance: what the anchors cannot express, and what few rows fix.
-        variance = (1 - phi.square().sum(1) + self.ridge * spread.square().sum(0)).cpu().numpy()
-        count, total, first, last = np.transpose(self.years_)
-        best, mean = scores.argmax(1), total / count
-        year = mean[best] + dated.sum(1) - scores @ (mean - _EPOCH)
-        torn = np.linalg.norm(scores - (best[:, None] == np.arange(len(mean))), axis=1)
-        strangeness = np.c_[torn, np.log(variance.clip(1e-6))]
-        return Reading(scores, year.clip(first[best], last[best]), strangeness)
-
     def state_dict(self) -> dict[str, Any]:
-        plain = {
-            name: getattr(self, name) for name in ("classes_", "dimensions_", "count_", "years_")
-        }
-        return {**plain, **{name: getattr(self, name).cpu().numpy() for name in _TENSORS}}
+        tensors = {name: getattr(self, name) for name in _TENSORS}
+        arrays = {name: value.cpu().numpy() for name, value in tensors.items() if value is not None}
+        return {**{name: getattr(self, name) for name in _PLAIN}, **arrays}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         device = self._tensor(state["anchors_"]).device
         for name, value in state.items():
             setattr(self, name, torch.tensor(value, device=device) if name in _TENSORS else value)
+        self._placed_anchors = self._place(self.anchors_)
         self._solve()
+
+    def _values(self, count: int) -> Tensor:
+        return _with_ones(self._years)
+
+    def _coded(self, rows: Dated, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Class indices (N,) and values (N, 2). A row of no class has values of 0."""
+        index = {name: i for i, name in enumerate(self.classes_)}
+        y = torch.tensor([index.get(label, 0) for label in rows.labels.tolist()])
+        values = _with_ones(rows.years) * torch.from_numpy(rows.labels != "")[:, None]
+        return y.to(device), values.to(device)
+
+    def _tally(self, rows: Dated, sign: int) -> None:
+        for i, name in enumerate(self.classes_):
+            years = rows.years[rows.labels == name].tolist()
+            if not years:
+                continue
+            if i == len(self.years_):
+                self.years_.append([0, 0, years[0], years[0]])
+            count, total, first, last = self.years_[i]
+            self.years_[i] = [
+                count + sign * len(years),
+                total + sign * sum(years),
+                min(first, *years),
+                max(last, *years),
+            ]
+
+    def _drop_empty_classes(self) -> None:
+        kept = [i for i, (count, *_) in enumerate(self.years_) if count > 0]
+        renumbered = self.anchor_labels_.new_zeros(len(self.classes_))
+        renumbered[kept] = torch.arange(len(kept), device=renumbered.device)
+        self.anchor_labels_ = renumbered[self.anchor_labels_]
+        self.sums_ = self.sums_.unflatten(1, (-1, _VALUES))[:, kept].flatten(1)
+        self.classes_ = [self.classes_[i] for i in kept]
+        self.years_ = [self.years_[i] for i in kept]
+
+    def _read(self, x: Tensor, means: Tensor) -> Reading:
+        columns = self._columns(x)
+        shares, dated = torch.einsum("nm,mct->tnc", columns, self.weights_).cpu().numpy()
+        scores = shares * self._gains.cpu().numpy()
+        best = scores.argmax(1)
+
+        count, total, first, last = np.transpose(self.years_)
+        mean_year = total / count
+        year = mean_year[best] + dated.sum(1) - shares @ (mean_year - _EPOCH)
+
+        # The Gaussian process's variance: what the anchors cannot express, and what few rows fix.
+        phi = self._whiten(columns)
+        spread = torch.linalg.solve_triangular(self._system, phi.T, upper=False)
+        variance = 1 - phi.square().sum(1) + self.ridge * spread.square().sum(0)
+        from_one_hot = np.linalg.norm(shares - np.eye(len(means))[best], axis=1)
+        signs = [from_one_hot, variance.clamp(1e-6).log().cpu().numpy()]
+        if self.metric_ is not None:  # without it, the nearest mean goes by the viewpoint
+            signs.append(-(self._place(normalize(x)) @ means.T).amax(1).cpu().numpy())
+        return Reading(scores, year.clip(first[best], last[best]), np.stack(signs, 1))
+
+
+def _with_ones(years: np.ndarray) -> Tensor:
+    return torch.tensor(np.c_[np.ones(len(years)), years - _EPOCH]).float()

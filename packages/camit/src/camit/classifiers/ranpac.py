@@ -1,7 +1,8 @@
 """RanPAC (McDonnell et al., NeurIPS 2023): ridge regression on wide random ReLU features.
 
 The appendix leaves the ReLU out, but the authors' code has it, and without it this would be linear
-ridge. Scores are the appendix's plain hᵀB, not that code's cosines.
+ridge. That code also scores by the cosine of h to each class's weights, where the appendix has the
+plain hᵀB. With many small classes the cosine is worth about ten points.
 """
 
 import math
@@ -10,6 +11,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from .base import CHUNK, Classifier, add_by_class
 from .gram import Gram
@@ -22,10 +24,23 @@ class RanPAC(Classifier):
     """With `ridge` at None, λ is the power of ten that best predicts a fifth of the latest year.
 
     The fit behind that choice has all earlier years too, so λ suits the matrix that it is used on.
+
+    Args:
+        width: The number of random features. Memory grows with its square.
+        ridge: λ, if it is not to be chosen.
+        cosine: Score as the authors' code does. False gives the appendix's plain scores.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        seed: Of the features, and of the fifth that chooses λ.
+
+    Example:
+        >>> model = RanPAC(width=500).partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
+        >>> model.predict([[0.9, 0.2]]).tolist()
+        ['911']
     """
 
     width: int = 10_000
     ridge: float | None = None
+    cosine: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,6 +98,8 @@ class RanPAC(Classifier):
         return 10.0**power
 
     def _score(self, x: Tensor) -> Tensor:
+        if self.cosine:
+            return normalize(self.features(x)) @ normalize(self.weights_, dim=0, eps=1e-30)
         return self.features(x) @ self.weights_
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from .._shared import cli
 from ..pipeline.plan import STAGES
-from . import classifiers, dataset, generate, pipeline, training
+from . import classifiers, dataset, generate, labelling, pipeline, training
 
 app = cli.new_app(
     """Build time-aware car-model data sets, and measure how classifiers age across years.
@@ -20,18 +20,16 @@ def _add(*commands: Callable[..., None]) -> None:
         app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
-_add(classifiers.demo, dataset.init, dataset.import_, dataset.collect, dataset.download)
-_add(dataset.audit_dates, dataset.audit_captions, pipeline.build, pipeline.status)
+_add(classifiers.demo, dataset.init, dataset.import_, dataset.relink)
+_add(dataset.collect, dataset.download, dataset.audit_dates, dataset.audit_captions)
+_add(pipeline.build, pipeline.status)
+_WITH_OWN_OPTIONS = {"suggest": labelling.suggest}
 for _name, _stage in STAGES.items():
-    app.command(_name)(pipeline.stage_command(_stage))
-_add(pipeline.review, pipeline.verdicts, dataset.split, dataset.export, training.train)
-_add(
-    classifiers.evaluate,
-    classifiers.drift,
-    classifiers.fit,
-    classifiers.update,
-    classifiers.predict,
-)
+    app.command(_name)(_WITH_OWN_OPTIONS.get(_name) or pipeline.stage_command(_stage))
+_add(labelling.review, labelling.accept, labelling.verdicts)
+_add(dataset.split, dataset.export, training.train)
+_add(classifiers.evaluate, classifiers.drift)
+_add(classifiers.fit, classifiers.update, classifiers.predict)
 app.add_typer(generate.app, name="generate")
 
 

@@ -21,9 +21,9 @@ from .._shared.console import say
 from .._shared.state import locked
 from ..collect.importing import import_photos
 from ..dataset.catalog import own_files
-from ..dataset.features import DEFAULT_ENCODER
-from ..filter.detect import DetectSettings
+from ..dataset.settings import DINO
 from ..pipeline import building
+from .options import By, ClassNames, DatasetEncoder
 
 Source = Annotated[Path, typer.Argument(help="A data set's folder, or a features .npz.")]
 ModelFile = Annotated[Path, typer.Argument(help="A file that camit fit wrote.")]
@@ -37,16 +37,20 @@ def evaluate(
     classifier: Annotated[
         list[str] | None,
         typer.Option(
-            help="ncm, ncm-ti, fecam, randumb, ranpac or kernel. Repeat for more. [default: all]"
+            help="ncm, ncm-ti, fecam, randumb, ranpac, kernel or probe. "
+            "Repeat for more. [default: all]"
         ),
     ] = None,
     encoder: Annotated[
         list[str] | None,
         typer.Option(
-            help=f"A hub name, a folder, or a folder of yearly encoders. Repeat for more. "
-            f" [default: {DEFAULT_ENCODER}]"
+            help="A hub name, a folder, or a folder of yearly encoders. Repeat for more. "
+            "[default: the data set's]"
         ),
     ] = None,
+    classes: ClassNames = None,
+    encoding: cli.EncodingOption = None,
+    by: By = "year",
     resolution: ResolutionOption = None,
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
@@ -58,13 +62,15 @@ def evaluate(
 
     Example: camit evaluate ds --classifier ncm --classifier ncm-ti --report ageing.html
     """
-    cli.check_outputs(json, report, inputs=[source, *own_files(source)])
+    cli.check_outputs(json, report, inputs=[source, classes, *own_files(source)])
     from ..ageing import evaluation
 
     comparison = evaluation.evaluate(
         source,
         classifiers=classifier or tuple(evaluation.CLASSIFIERS),
         encoders=encoder or (),
+        classes=classes,
+        by=by,
         resolution=resolution,
         device=device,
         seed=seed,
@@ -74,21 +80,22 @@ def evaluate(
 
 def drift(
     source: Source,
-    encoder: EncoderOption = DEFAULT_ENCODER,
+    encoder: DatasetEncoder = None,
+    by: By = "year",
     resolution: ResolutionOption = None,
     device: DeviceOption = "auto",
     form: FormatOption = Format.text,
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
-    """Rank classes by how much their look changes between years.
+    """Rank classes by how much their look changes over time.
 
     Example: camit drift ds --report drift.html
     """
     cli.check_outputs(json, report, inputs=[source, *own_files(source)])
     from ..ageing.drift import measure_drift
 
-    found = measure_drift(source, encoder=encoder, resolution=resolution, device=device)
+    found = measure_drift(source, encoder=encoder, by=by, resolution=resolution, device=device)
     cli.publish(found, form, json, report)
 
 
@@ -98,20 +105,22 @@ def fit(
     budget: Annotated[
         int, typer.Option(min=16, max=16_384, help="The most embeddings that the model keeps.")
     ] = 4096,
-    encoder: Annotated[
-        str | None, typer.Option(help=f"A hub name or a folder. [default: {DEFAULT_ENCODER}]")
-    ] = None,
+    classes: ClassNames = None,
+    encoding: cli.EncodingOption = None,
+    encoder: DatasetEncoder = None,
     resolution: ResolutionOption = None,
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
-    """Train a model that names a car, dates it, and says "new" for one that it has not seen.
+    """Train a model that names an object, dates it, and says "new" for one that it has not seen.
+
+    With --classes it also names the listed classes that have no photo yet.
 
     Example: camit fit ds --out model.npz
     """
-    cli.check_outputs(out, json, report, inputs=[source, *own_files(source)])
+    cli.check_outputs(out, json, report, inputs=[source, classes, *own_files(source)])
     from ..ageing.deploy import learn
     from ..ageing.model import Model
 
@@ -119,28 +128,30 @@ def fit(
         model = Model(
             encoder=encoder, resolution=resolution, budget=budget, device=device, seed=seed
         )
-        cli.publish(learn(model, source, out), Format.text, json, report)
+        cli.publish(learn(model, source, out, classes), Format.text, json, report)
 
 
 def update(
     model: ModelFile,
     source: Source,
+    classes: ClassNames = None,
+    encoding: cli.EncodingOption = None,
     encoder: ModelEncoder = None,
     device: DeviceOption = "auto",
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
-    """Add the years that a model lacks. It needs no old photo, and keeps the earlier model.
+    """Learn the photos that are new or corrected. It needs no old photo, and keeps the old model.
 
-    Example: camit update model.npz ds-2020
+    Example: camit update model.npz ds
     """
-    cli.check_outputs(model, json, report, inputs=[source, *own_files(source)])
+    cli.check_outputs(model, json, report, inputs=[source, classes, *own_files(source)])
     from ..ageing.deploy import learn
     from ..ageing.model import Model
 
     with locked(model):
         loaded = Model.load(model, encoder=encoder, device=device)
-        cli.publish(learn(loaded, source, model), Format.text, json, report)
+        cli.publish(learn(loaded, source, model, classes), Format.text, json, report)
 
 
 def predict(
@@ -148,7 +159,7 @@ def predict(
     photos: Annotated[Path, typer.Argument(help="A photo, a folder, or an .npz of embeddings.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The labels.")] = Path("labels.csv"),
     detect: Annotated[
-        bool, typer.Option("--detect", help="Find the vehicles first, and label each.")
+        bool, typer.Option("--detect", help="Find the objects first, as the data set did.")
     ] = False,
     detector: Annotated[
         str | None, typer.Option(help="For --detect: another detector, as in camit.toml.")
@@ -158,7 +169,7 @@ def predict(
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
-    """Label photos with the car model or "new", a confidence and a likely range of years.
+    """Label photos with a class or "new", a confidence and a likely range of years.
 
     Example: camit predict model.npz photos --out labels.csv
     """
@@ -167,13 +178,15 @@ def predict(
     from ..ageing.model import Model
 
     loaded = Model.load(model, encoder=encoder, device=device)
-    finding = DetectSettings(model=detector) if detector else DetectSettings() if detect else None
-    cli.publish(label_photos(loaded, photos, out, finding), Format.text, json, report)
+    if detector:
+        loaded.detect = loaded.detect.model_copy(update={"model": detector})
+    found = label_photos(loaded, photos, out, detect=detect or bool(detector))
+    cli.publish(found, Format.text, json, report)
 
 
 def demo(
     out: DemoFolderOption = Path("out/camit-demo"),
-    encoder: EncoderOption = DEFAULT_ENCODER,
+    encoder: EncoderOption = DINO,
     device: DeviceOption = "auto",
 ) -> None:
     """Draw synthetic cars whose designs change by year, and measure how classifiers age.

@@ -9,8 +9,10 @@ from .._shared import cli
 from .._shared.cli import Format, JsonOption, ReportOption, SeedOption
 from .._shared.console import say
 from .._shared.errors import InputError
+from .._shared.results import ResultTable
 from .._shared.state import atomic_write
 from .._shared.tables import read_names
+from ..collect import relinking
 from ..collect.importing import import_photos
 from ..dataset import splitting
 from ..dataset.catalog import own_files
@@ -19,7 +21,7 @@ from ..pipeline import building
 from ..pipeline.opening import open_catalog
 from ..pipeline.settings import Settings, settings_text
 from ..support.listing import Listing, by_class_and_year
-from .options import AllowPrivate, Dataset, KeepFaces
+from .options import AllowPrivate, By, Dataset, KeepFaces
 
 Classes = Annotated[
     Path | None,
@@ -57,13 +59,17 @@ def import_(
     column: Annotated[
         list[str] | None, typer.Option(metavar="FIELD=NAME", help="A manifest's name for a field.")
     ] = None,
+    year: Annotated[
+        int | None, typer.Option(min=1800, max=2200, help="For photos with no date of their own.")
+    ] = None,
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
     """Add photos to a data set, making it if need be. The photos stay where they are.
 
-    A manifest needs path or url, and year; it may have label, group, split and more. A folder is
-    laid out as <class>/<year>/, or holds unlabelled photos with a date in their EXIF.
+    A manifest needs path or url, and for new photos a year or a date; it may have label, group,
+    split and more. A folder is laid out as <class>/<year>/, or holds unlabelled photos with a date
+    in their EXIF. What camit predict wrote comes in as suggestions.
 
     Example: camit import ds cars/manifest.csv
     """
@@ -71,7 +77,7 @@ def import_(
     if any("=" not in pair for pair in column or ()):
         raise InputError("--column takes FIELD=NAME, as in --column url=photo_address.")
     renamed = {key: name for key, _, name in (pair.partition("=") for pair in column or ())}
-    done = import_photos(dataset, source, photos=photos, columns=renamed)
+    done = import_photos(dataset, source, photos=photos, columns=renamed, year=year)
     note = (
         f"{done.added:,} added, {done.changed:,} changed, {done.same:,} there already, "
         f"{done.skipped:,} skipped."
@@ -81,7 +87,35 @@ def import_(
         {"label": label, "year": year, "boxes": n} for (label, year), n in done.cells.items()
     ]
     listing = Listing(
-        [table], {"dataset": dataset, "source": source}, results, {"skipped": done.problems}
+        [table],
+        {"dataset": dataset, "source": source},
+        results,
+        {"skipped": done.problems},
+        summary=f"Of the boxes, {note}",
+    )
+    cli.publish(listing, Format.text, json, report)
+
+
+def relink(
+    dataset: Dataset,
+    photos: Annotated[Path, typer.Argument(help="The folder that the photos are in now.")],
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Find photos that were moved or renamed, by their content. Their labels stay.
+
+    Example: camit relink ds /archive/photos
+    """
+    cli.check_outputs(json, report, inputs=own_files(dataset))
+    done = relinking.relink(dataset, photos)
+    counts = [f"{n:,}" for n in (done.by_content, done.by_name, len(done.missing))]
+    note = f"The first that is missing is {done.missing[0]}." if done.missing else ""
+    columns = ["Found by content", "Found by name", "Still missing"]
+    listing = Listing(
+        [ResultTable("Photos that had moved", columns, [counts], note, labels=0)],
+        {"dataset": dataset, "photos": photos},
+        [done._asdict()],
+        summary=f"{done.by_content + done.by_name:,} photos were found, and {counts[2]} were not.",
     )
     cli.publish(listing, Format.text, json, report)
 
@@ -157,6 +191,7 @@ def split(
     test_per_cell: Annotated[
         int, typer.Option(min=1, help="Test boxes for each class and year, and at most half.")
     ] = splitting.TEST_PER_CELL,
+    by: By = "year",
     seed: SeedOption = 0,
     json: JsonOption = None,
     report: ReportOption = None,
@@ -166,7 +201,7 @@ def split(
     Example: camit split ds --test-per-cell 16
     """
     cli.check_outputs(json, report, inputs=own_files(dataset))
-    cells = building.split(dataset, test_per_cell=test_per_cell, seed=seed)
+    cells = building.split(dataset, test_per_cell=test_per_cell, by=by, seed=seed)
     # Thin for want of boxes or of groups, not because the last group did not quite fit.
     thin = {
         cell
@@ -184,9 +219,15 @@ def split(
         (cell.label, cell.year): f"{'*' if cell in thin else ''}{cell.train}/{cell.test}"
         for cell in cells
     }
-    config = {"dataset": dataset, "test_per_cell": test_per_cell, "seed": seed}
+    config = {"dataset": dataset, "test_per_cell": test_per_cell, "by": by, "seed": seed}
     results = [{**cell._asdict(), "thin": cell in thin} for cell in cells]
-    listing = Listing([by_class_and_year("Training/test boxes", texts, note)], config, results)
+    listing = Listing(
+        [by_class_and_year("Training/test boxes", texts, note)],
+        config,
+        results,
+        summary=f"The split has {note}",
+        terms={"cell": "One class in one period."},
+    )
     cli.publish(listing, Format.text, json, report)
 
 

@@ -17,7 +17,7 @@ from .._shared.cli import (
     SeedOption,
 )
 from .._shared.console import say
-from ..dataset.features import DEFAULT_ENCODER
+from ..dataset.settings import DINO
 from ..support.extras import check
 from ..training.recipe import Recipe
 from .options import Dataset, KeepFaces, Precision, Years
@@ -136,7 +136,7 @@ def evaluate(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Keeps the images, to resume.")] = Path(
         "generated"
     ),
-    encoder: EncoderOption = DEFAULT_ENCODER,
+    encoder: EncoderOption = DINO,
     resolution: ResolutionOption = None,
     steps: Steps = 30,
     guidance: Guidance = 7.5,

@@ -19,3 +19,8 @@ Years = Annotated[
     typer.Option("--year", min=1800, max=2200, metavar="YEAR", help="Repeat for more."),
 ]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")]
+By = Annotated[str, typer.Option(help="year; or quarter or month, for photos with full dates.")]
+ClassNames = Annotated[Path | None, typer.Option(metavar="FILE", help="Class names, one a line.")]
+DatasetEncoder = Annotated[
+    str | None, typer.Option(help="A hub name or a folder. [default: the data set's]")
+]

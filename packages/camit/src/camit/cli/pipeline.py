@@ -1,4 +1,4 @@
-"""The commands that filter, label and review a data set."""
+"""The commands that run the stages."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +10,7 @@ from .._shared import cli
 from .._shared.cli import DeviceOption, Format, FormatOption, JsonOption, ReportOption
 from ..dataset.catalog import own_files
 from ..pipeline import building
-from ..pipeline.opening import open_catalog
 from ..stages.stage import Stage
-from ..support.extras import check
 from .options import Dataset
 
 Ray = Annotated[
@@ -86,38 +84,3 @@ def status(
     """
     cli.check_outputs(json, report, inputs=own_files(dataset))
     cli.publish(building.status(dataset), form, json, report)
-
-
-def review(
-    dataset: Dataset,
-    host: Annotated[
-        str, typer.Option(help="Any but loopback needs CAMIT_REVIEW_TOKEN.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
-) -> None:
-    """Check and correct labels on a local web page, alone or with other raters.
-
-    Example: camit review ds
-    """
-    check("fastapi", "build")
-    from ..review.server import serve
-
-    serve(dataset, host, port)
-
-
-def verdicts(
-    dataset: Dataset,
-    form: FormatOption = Format.text,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
-    """Sum up the review: accuracy by majority, the raters' agreement, and classes to drop.
-
-    Example: camit verdicts ds
-    """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
-    from ..review.verdicts import summary
-
-    with open_catalog(dataset) as catalog:
-        found = summary(catalog)
-    cli.publish(found, form, json, report)

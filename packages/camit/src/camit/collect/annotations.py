@@ -17,6 +17,7 @@ import ijson
 from .._shared.errors import InputError
 from .._shared.tables import clean_name, parse_year
 from ..dataset.records import Record
+from .dates import parse_date
 
 # The authors' loaders pass over these, so their boxes get no label.
 _NO_LABEL = ("unknown", "citroen_ds")
@@ -92,6 +93,8 @@ def _photo(entry: Mapping[str, Any], path: str, year: object) -> Record:
     if (parsed := parse_year(str(year))) is None:
         raise ValueError(f"{year!r} is not a year")
     credit: dict[str, Any] = {key: str(entry[key]) for key in CREDIT if entry.get(key)}
+    date = parse_date(str(entry.get("date") or entry.get("date_captured") or ""))
+    credit["date"] = date if date and date.startswith(str(parsed)) else None
     size: dict[str, Any] = {key: int(entry[key]) for key in ("width", "height") if entry.get(key)}
     faces = faces_text(entry["faces"]) if "faces" in entry else None
     return Record(os.path.normpath(path), parsed, **credit, **size, faces=faces)

@@ -118,7 +118,9 @@ def _dates_listing(
             axis.set(xlabel="Years", ylabel="Pages")
             axis.locator_params(integer=True)
 
-    return Listing(tables, {"pages": pages}, [result], {"pages": found}, draw)
+    summary = f"{histogram.get(0, 0):,} of {len(gaps):,} dated pages are from the year claimed."
+    terms = {"t-test": "A test of whether the mean difference is 0. A small p says that it is not."}
+    return Listing(tables, {"pages": pages}, [result], {"pages": found}, draw, summary, terms)
 
 
 def audit_captions(captions: Path, classes: Sequence[str]) -> Listing:
@@ -160,4 +162,6 @@ def audit_captions(captions: Path, classes: Sequence[str]) -> Listing:
         with report.figure("Matches by year", "An even source has even bars.") as figure:
             figure.subplots().bar(list(map(str, years)), counts.sum(0))
 
-    return Listing([shown], {"captions": captions}, results, {"captions": dict(totals)}, draw)
+    summary = f"{totals.total():,} dated captions name a class {counts.sum():,} times."
+    more = {"captions": dict(totals)}
+    return Listing([shown], {"captions": captions}, results, more, draw, summary)

@@ -159,4 +159,7 @@ def _coverage(catalog: Catalog, config: dict[str, object]) -> Listing[Coverage]:
         by_class_and_year("Downloaded/wanted", shares),
         ResultTable("Outcomes", ["State", "Reason", "For example", "Photos"], rows, note, labels=3),
     ]
-    return Listing(tables, config, cells, {"failed": downloads.failed(catalog, _LISTED_FAILURES)})
+    done = sum(outcome.photos for outcome in outcomes if outcome.state == "done")
+    summary = f"{done:,} of {sum(outcome.photos for outcome in outcomes):,} photos are downloaded."
+    more = {"failed": downloads.failed(catalog, _LISTED_FAILURES)}
+    return Listing(tables, config, cells, more, summary=summary)

@@ -22,6 +22,7 @@ from ..dataset.settings import FILE, Collect
 from ..pipeline.opening import open_catalog
 from ..support import web
 from ..support.listing import Listing, by_class_and_year
+from .dates import parse_date
 
 ENDPOINT = "https://api.flickr.com/services/rest/"
 CAP = 4000  # a search gives this many results; later pages repeat
@@ -173,6 +174,7 @@ class Flickr:
             tags=str(photo.get("tags", "")) or None,
             taken=taken if parse_year(taken or "") else None,
             uploaded=uploaded,
+            date=parse_date(date or ""),
         )
 
 
@@ -217,4 +219,5 @@ def collect(dataset: str | Path) -> Listing:
     note = f"Next: camit download {dataset}"
     table = by_class_and_year("Photos found", {k: str(n) for k, n in found.items()}, note, "Query")
     results = [{"query": query, "year": year, "photos": n} for (query, year), n in found.items()]
-    return Listing([table], {"dataset": dataset, **settings.model_dump()}, results)
+    summary = f"{len(found):,} searches found {sum(found.values()):,} photos."
+    return Listing([table], {"dataset": dataset, **settings.model_dump()}, results, summary=summary)

@@ -7,32 +7,39 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date
 from functools import cache
 from pathlib import Path
 
 from .._shared.console import progress, say
 from .._shared.errors import InputError, argument
 from .._shared.state import check_version
-from .._shared.tables import clean_name, loose, parse_year
-from .._shared.vision.images import UnreadableImage, date_taken, find_images
+from .._shared.tables import clean_name, loose
+from .._shared.vision.images import RAW_SUFFIXES, UnreadableImage, find_images
+from ..dataset import suggestions
 from ..dataset.boxes import cells
-from ..dataset.catalog import FILE
+from ..dataset.catalog import FILE, Catalog
+from ..dataset.files import digest_the_rest, find_photo
 from ..dataset.records import Record, add, has_photos
+from ..dataset.suggestions import Suggestion
+from ..dataset.verdicts import settle_all
 from ..pipeline.opening import open_catalog
-from .annotations import read_annotations
+from .annotations import read_annotations, with_corners
+from .dates import folder_date, photo_date, refined
 from .manifests import read_manifest
+from .predictions import Predicted, holds_predictions, read_predictions
 
 # An export's folder lists the files that hold its records.
 EXPORT_FILE, EXPORT_VERSION = ".camit-export.json", 1
 _WARNED, _LISTED = 10, 10_000
+_DATED_FOLDERS = 2  # of the folders above a listed photo, those that may be named for its year
 
 
 @dataclass
 class Imported:
     """What an import did, and the data set's boxes by class and year after it.
 
-    `problems` names the first 10,000 of the `skipped` photos, each with the reason.
+    `problems` names the first 10,000 of the `skipped` photos, each with the reason. `suggested`
+    counts the predictions that were stored as suggestions.
     """
 
     added: int = 0
@@ -41,6 +48,7 @@ class Imported:
     skipped: int = 0
     problems: list[str] = field(default_factory=list)
     cells: dict[tuple[str | None, int], int] = field(default_factory=dict)
+    suggested: int = 0
 
     def skip(self, problem: UnreadableImage) -> None:
         self.skipped += 1
@@ -54,16 +62,20 @@ def import_photos(
     *,
     photos: str | Path | None = None,
     columns: Mapping[str, str] | None = None,
+    year: int | None = None,
 ) -> Imported:
     """Add the photos of a folder, a manifest, CaMiT's or COCO's annotations, or an export.
 
-    Importing twice adds nothing twice, and an import that fails changes nothing.
+    Importing twice adds nothing twice, and an import that fails changes nothing. A table of
+    labels for photos that are there already needs no year. One that `predict` or `suggest` wrote
+    comes in as suggestions, never as labels.
 
     Args:
         dataset: The data set's folder. It is made if need be.
         source: The folder or file to read. The photos stay where they are.
         photos: Where the source's paths start, if not at its own folder.
         columns: For a manifest, the column of each field that is not found by its name.
+        year: For the photos that have no date of their own.
 
     Returns:
         How many boxes were added, changed, there already and skipped.
@@ -75,38 +87,99 @@ def import_photos(
         >>> camit.import_photos("ds", manifest).added, camit.import_photos("ds", manifest).added
         (10, 0)
     """
-    source, result = Path(source), Imported()
+    source = Path(source)
+    result = Imported()
     if str(source) != "-" and not source.exists():
         raise InputError(f"There is no file or folder {source}.")
-    with (
-        _or_nothing(Path(dataset)),
-        open_catalog(Path(dataset), write=True, create=True) as catalog,
-    ):
+    base = Path(photos or source.parent).resolve()
+    with _or_nothing(Path(dataset)), open_catalog(dataset, write=True, create=True) as catalog:
 
         def read(file: Path, base: Path) -> Iterator[Record]:
             if file.suffix.lower() == ".json":
-                return read_annotations(file, base.resolve())
-            return read_manifest(file, base.resolve(), columns or {}, catalog.folder)
+                return read_annotations(file, base)
+            return read_manifest(file, base, columns or {}, catalog.folder)
 
         records: Iterable[Record]
-        if not source.is_dir():
-            records = read(source, Path(photos or source.parent))
+        predicted = []
+        if not columns and holds_predictions(source):
+            predicted = list(read_predictions(source, base))
+            records = _new_photos(catalog, predicted)
+        elif not source.is_dir():
+            records = read(source, base)
         elif files := _listed_files(source):
-            records = (record for file in files for record in read(file, source))
+            records = (record for file in files for record in read(file, source.resolve()))
         else:
-            records = _from_folders(source.resolve(), result)
+            records = _from_folders(source.resolve(), year, result)
         catalog.begin_stage("import", {})
-        result.added, result.changed, result.same = add(catalog, _present(records, result))
+        records = _present(_dated(catalog, records, year, result), result)
+        result.added, result.changed, result.same = add(catalog, records)
+        if predicted:
+            _store_suggestions(catalog, predicted, source.name, result)
         if not result.added + result.changed + result.same:
             first = f" The first is {result.problems[0]}." if result.problems else ""
-            hint = "" if source.is_dir() else f" If they are elsewhere, give {argument('photos')}."
-            raise InputError(f"Found no usable photos through {source}.{first}{hint}")
+            if first and "EXIF" not in first and not source.is_dir():
+                first += f" If they are elsewhere, give {argument('photos')}."
+            raise InputError(f"Found no usable photos through {source}.{first}")
+        digest_the_rest(catalog)
         result.cells = cells(catalog)
         catalog.commit("import")
     for problem in result.problems[:_WARNED]:
         warnings.warn(f"Skipped {problem}.", stacklevel=2)
     _warn_of_spellings(label for label, _ in result.cells if label)
     return result
+
+
+def _dated(
+    catalog: Catalog, records: Iterable[Record], year: int | None, result: Imported
+) -> Iterator[Record]:
+    """Where a table has no year: the photo's in the data set, else its file's, else `year`."""
+    for record in records:
+        if record.year:
+            yield record
+        elif known := find_photo(catalog, record.path, record.url):
+            yield record._replace(year=known[1])
+        elif record.path and Path(record.path).is_file():
+            path = Path(record.path)
+            try:
+                when = photo_date(path, reversed(path.parent.parts[-_DATED_FOLDERS:]), year)
+                yield record._replace(**when._asdict())
+            except UnreadableImage as problem:
+                result.skip(problem)
+        elif year:
+            yield record._replace(year=year)
+        else:
+            reason = "not in the data set, and the table has no column 'year'"
+            result.skip(UnreadableImage(record.path or record.url or "", reason))
+
+
+def _new_photos(catalog: Catalog, predicted: list[Predicted]) -> list[Record]:
+    """Unlabelled records. A photo that is there already keeps its boxes."""
+    return [
+        with_corners(Record(path, None), list(corners)) if corners else Record(path, None)
+        for path, corners, _, _ in predicted
+        if not find_photo(catalog, path)
+    ]
+
+
+def _store_suggestions(
+    catalog: Catalog, predicted: list[Predicted], source: str, result: Imported
+) -> None:
+    by_box: dict[int, Suggestion] = {}
+    for path, corners, label, confidence in predicted:
+        if photo := find_photo(catalog, path):
+            box = suggestions.box_at(catalog, photo[0], corners)
+            if box is None or box in by_box:
+                result.skip(UnreadableImage(path, "the data set has no box for this prediction"))
+            else:
+                by_box[box] = Suggestion(box, label, confidence, source)
+    least_sure_first = sorted(by_box.values(), key=lambda found: found.confidence)
+    result.suggested = suggestions.store(catalog, least_sure_first)
+    result.same = max(len(by_box) - result.added, 0)
+    settle_all(catalog)
+    say(
+        f"{source} has a column 'confidence', so it holds predictions. {result.suggested:,} are "
+        "stored as suggestions, for the crops that have no label."
+    )
 
 
 @contextmanager
@@ -164,30 +237,34 @@ def _warn_of_spellings(labels: Iterable[str]) -> None:
             )
 
 
-def _from_folders(root: Path, result: Imported) -> Iterator[Record]:
+def _from_folders(root: Path, year: int | None, result: Imported) -> Iterator[Record]:
     """``<class>/<year>/`` gives both. Any other photo is unlabelled, and dated by its EXIF."""
     is_export = cache(lambda folder: (folder / EXPORT_FILE).exists())
+    images, passed_over = find_images(root)
+    for problem in passed_over:
+        if Path(problem.item).suffix.lower() in RAW_SUFFIXES:
+            result.skip(problem)
     unlabelled = 0
-    for path in find_images(root)[0]:
+    for path in images:
         folders = path.relative_to(root).parts[:-1]
         if any(map(is_export, path.parents[: len(folders)])):
             continue
-        years = [parse_year(name) if re.fullmatch(r"\d{4}", name) else None for name in folders]
         try:
             if re.search("[\ud800-\udfff]", str(path)):
                 raise UnreadableImage(path, "its name is not valid Unicode; rename it")
             if not path.is_file() or not path.stat().st_size:
                 raise UnreadableImage(path, "an empty file, or a link to none")
-            if len(years) > 1 and years[1]:
-                yield Record(str(path), years[1], given=clean_name(folders[0]))
-                continue
-            if (parse_year(taken := date_taken(path)) or 9999) > date.today().year:
-                taken = ""  # the camera's clock was not set
-            if not (year := parse_year(taken) or next(filter(None, years), None)):
-                raise UnreadableImage(path, "no EXIF date, and no folder named for a year alone")
-            unlabelled += 1
-            yield Record(str(path), year, taken=taken or None)
+            if len(folders) > 1 and (when := folder_date(folders[1])):
+                label = clean_name(folders[0])
+                yield Record(str(path), given=label, **refined(when, path)._asdict())
+            else:
+                when = photo_date(path, folders, year)
+                unlabelled += 1
+                yield Record(str(path), **when._asdict())
         except UnreadableImage as problem:
             result.skip(problem)
     if unlabelled:
-        say(f"{unlabelled:,} photo(s) get no label, since they are not in {root}/<class>/<year>/.")
+        say(
+            f"{unlabelled:,} photo(s) get no label, since they are not in {root}/<class>/<year>/. "
+            "`camit suggest` labels them from class names."
+        )

@@ -5,6 +5,7 @@ import os
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from .._shared.state import atomic_write
 from .._shared.tables import NumberStyle, Table, clean_name, is_missing, open_table, parse_year
 from ..dataset.records import Record, stored_path
 from .annotations import CREDIT, faces_text, reason_of, vehicles, with_corners
+from .dates import day_comes_first, is_ambiguous, parse_date
 
 # Each field, then the other names that people give its column.
 COLUMNS = {
-    "path": ("path", "file", "filename", "filepath", "image_path", "image", "photo"),
+    "path": ("path", "file", "filename", "filepath", "image_path", "image", "photo", "item"),
     "url": ("url", "url_z", "image_url", "photo_url", "link"),
     "year": ("year", "date", "time", "date_taken", "taken"),
+    "date": ("date", "time", "date_taken", "taken"),
     "label": ("label", "class", "model"),
     "licence": ("licence", "license"),
     "taken": ("taken", "date_taken"),
@@ -31,6 +34,7 @@ COLUMNS = {
     },
     **{name: (name,) for name in ("x1", "y1", "x2", "y2", "boxes", "faces")},
 }
+_SAMPLED_ROWS = 10_000  # to tell whether the day or the month comes first
 _CORNERS = ("x1", "y1", "x2", "y2")
 _year, _name = lru_cache(4096)(parse_year), lru_cache(4096)(clean_name)
 
@@ -43,7 +47,7 @@ def read_manifest(
     expect = [name for spellings in names.values() for name in spellings]
     with open_table(path, expect=expect) as table:
         where = {key: i for key in names if (i := table.find(*names[key])) is not None}
-        needed = ["year", "url" if "url" in where else "path", *map(str.lower, renamed)]
+        needed = ["url" if "url" in where else "path", *map(str.lower, renamed)]
         for key in needed + (list(_CORNERS) if where.keys() & set(_CORNERS) else []):
             try:
                 table.require(*names[key])
@@ -55,8 +59,14 @@ def read_manifest(
             say(note)
         if not where.keys() & {"label", "boxes"}:
             say(f"{table.name} has no column 'label', so its photos are imported unlabelled.")
-        read = _row_reader(table, f"{base}{os.sep}")
-        for row in table:
+        rows = iter(table)
+        sample = list(islice(rows, _SAMPLED_ROWS))
+        dates = [row.cells[where[key]] for row in sample for key in where.keys() & {"year", "date"}]
+        day_first = day_comes_first(dates)
+        if day_first is None and (unclear := next(filter(is_ambiguous, dates), None)):
+            say(f"{unclear} could be either of two months, so only the year is kept of such dates.")
+        read = _row_reader(table, f"{base}{os.sep}", day_first, dated="year" in where)
+        for row in chain(sample, rows):
             cells: dict[str, Any] = {
                 key: cell
                 for key, i in where.items()
@@ -81,7 +91,9 @@ def _unpack(image: dict[str, Any], dataset: Path) -> str:
     return str(path)
 
 
-def _row_reader(table: Table, base: str) -> Callable[[dict[str, str]], Iterator[Record]]:
+def _row_reader(
+    table: Table, base: str, day_first: bool | None, *, dated: bool
+) -> Callable[[dict[str, str]], Iterator[Record]]:
     styles = NumberStyle("," if table.separator == ";" else "."), NumberStyle(".")
 
     def number(cell: str) -> float:
@@ -95,7 +107,8 @@ def _row_reader(table: Table, base: str) -> Callable[[dict[str, str]], Iterator[
             cells["url"], path = path, None
         if not path and "url" not in cells:
             raise ValueError("the path is empty. Fill it in or remove the row")
-        if (year := _year(cells.get("year", ""))) is None:
+        year = _year(cells.get("year", ""))
+        if dated and year is None:
             raise ValueError(f"{cells.get('year', '')!r} is not a year. Write it with four digits")
         if (split := cells.get("split", "").lower() or None) not in (None, "train", "test"):
             raise ValueError(f"the split must be train or test, not {split!r}")
@@ -104,6 +117,8 @@ def _row_reader(table: Table, base: str) -> Callable[[dict[str, str]], Iterator[
             path = os.path.normpath(path if os.path.isabs(path) else base + path)  # noqa: PTH117
         sized = "width" in cells and "height" in cells and cells.keys() & {"x1", "bbox", "boxes"}
         credit: dict[str, Any] = {key: cells[key] for key in CREDIT if key in cells}
+        date = parse_date(cells.get("date") or cells.get("year", ""), day_first)
+        credit["date"] = date if date and date.startswith(str(year)) else None
         record = Record(
             path,
             year,

@@ -10,10 +10,10 @@ from .catalog import Catalog
 from .columns import EVERY, KEPT, LABELLED, Selection
 
 JOINED = "boxes JOIN photos ON photos.id = boxes.photo"
-CREDIT = ("url", "owner", "licence", "title", "tags", "taken", "uploaded")
+CREDIT = ("url", "owner", "licence", "title", "tags", "taken", "uploaded", "date")
 _SELECT = f"""
     SELECT boxes.id, path, x1, y1, x2, y2, width, height, label, year, "group", split, photo,
-           faces, score, proposed
+           faces, score, proposed, date
     FROM {JOINED}
 """
 
@@ -31,6 +31,7 @@ class Box(NamedTuple):
     faces: tuple[Corners, ...] = ()  # to be blurred
     score: float | None = None
     proposed: str | None = None  # by the first teacher
+    date: str | None = None  # the day or the month, if it is known
 
 
 def group_of(path: str, group: str | None) -> str:
@@ -108,7 +109,7 @@ def is_searched_for_faces(catalog: Catalog, photo: int) -> bool:
 
 def _box(catalog: Catalog, *row: Any) -> Box:
     key, path, *corners, width, height = row[:8]
-    label, year, group, split, photo, faces, score, proposed = row[8:]
+    label, year, group, split, photo, faces, score, proposed, date = row[8:]
     crop = Crop(
         catalog.folder / path,
         None if corners[0] is None else tuple(corners),
@@ -125,6 +126,7 @@ def _box(catalog: Catalog, *row: Any) -> Box:
         faces=_to_blur(catalog, faces),
         score=score,
         proposed=proposed,
+        date=date,
     )
 
 

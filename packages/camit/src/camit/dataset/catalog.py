@@ -1,6 +1,7 @@
 """The open catalogue: its connection, its notes, and what each stage ran with."""
 
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,13 +14,14 @@ from .._shared.errors import InputError
 from .._shared.state import check_version
 from . import columns
 from .columns import Column
+from .settings import DINO, Common, read_file
 from .settings import FILE as SETTINGS
-from .settings import Common, read_file
 
 FILE = "catalog.sqlite"
 _APPLICATION_ID = 0x43614D54  # "CaMT"
 # File i takes the schema from version i to i + 1. Add to the list; never edit a released file.
-_MIGRATIONS = ("schema.sql",)
+_MIGRATIONS = ("schema.sql", "schema-2.sql")
+_EARLIER_DEFAULTS = "earlier defaults"
 _PAGE_ROWS = 4096
 _BUSY_SECONDS = 120
 _RESTORE = "Check the disk, or restore the file from a copy"
@@ -75,7 +77,13 @@ class Catalog:
 
     @cached_property
     def settings(self) -> Common:
-        return read_file(self.folder, self.plan.settings)
+        """The settings file, over the defaults that the data set began with."""
+        return read_file(self.folder, self.plan.settings, self.note(_EARLIER_DEFAULTS))
+
+    @property
+    def newest_encoder(self) -> str:
+        """The encoder that the settings file names, or else today's default."""
+        return read_file(self.folder, self.plan.settings).encoder
 
     def one(self, query: str, *values: object) -> Any:
         """The first value of a query's first row, or None."""
@@ -126,6 +134,10 @@ class Catalog:
         self.execute("UPDATE stages SET seconds = seconds + ? WHERE name = ?", (spent, stage))
         self.database.commit()
 
+    def forbid_writes(self) -> None:
+        """For a catalogue that cannot be written, so that no write to its copy seems to count."""
+        self.execute("PRAGMA query_only = 1")
+
     def rollback(self) -> None:
         self.database.rollback()
 
@@ -134,10 +146,7 @@ class Catalog:
 def connect(path: Path, plan: Plan) -> Iterator[Catalog]:
     """Open a catalogue file at today's schema. What is not committed counts if all ends well."""
     try:
-        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
-        with closing(connection) as database, database:
-            _migrate(database, path)
-            columns.add_missing(database, (c for stage in plan.stages for c in stage.columns))
+        with closing(_open(path, plan)) as database, database:
             yield Catalog(path.parent, database, plan)
     except sqlite3.DatabaseError as error:
         primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -146,15 +155,68 @@ def connect(path: Path, plan: Plan) -> Iterator[Catalog]:
         raise InputError(f"Cannot use {path} ({error}). {_HINTS[primary_code]}.") from None
 
 
-def _migrate(database: sqlite3.Connection, path: Path) -> None:
+def _open(path: Path, plan: Plan) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+    try:
+        if _version(database, path) < len(_MIGRATIONS):
+            if is_read_only(path):
+                database = _copy_to_read(database)
+            _migrate(database, path)
+        columns.add_missing(database, (c for stage in plan.stages for c in stage.columns))
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def is_read_only(path: Path) -> bool:
+    return not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+
+
+def _copy_to_read(original: sqlite3.Connection) -> sqlite3.Connection:
+    """A temporary copy, so that an older catalogue on a read-only disk can still be read."""
+    copy = sqlite3.connect("", check_same_thread=False)
+    with closing(original):
+        original.backup(copy)
+    return copy
+
+
+def _version(database: sqlite3.Connection, path: Path) -> int:
     (version,) = database.execute("PRAGMA user_version").fetchone()
     (owner,) = database.execute("PRAGMA application_id").fetchone()
     if owner != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise InputError(f"{path} is another program's database. Name another folder.")
     check_version(path, version, len(_MIGRATIONS))
-    for number, name in enumerate(_MIGRATIONS[version:], version + 1):
-        script = Path(__file__).with_name(name).read_text("utf-8")
-        database.executescript(
-            f"BEGIN; {script} "
-            f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT;"
-        )
+    return int(version)
+
+
+def _migrate(database: sqlite3.Connection, path: Path) -> None:
+    """In one transaction, so that a kill leaves the file as it was."""
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        version = _version(database, path)  # again, since another run may have been first
+        for name in _MIGRATIONS[version:]:
+            for statement in _statements(Path(__file__).with_name(name)):
+                database.execute(statement)
+        if version == 1:
+            _keep_defaults_of_version_1(database)
+        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+
+
+def _statements(script: Path) -> Iterator[str]:
+    """One by one, because ``executescript`` would end the transaction."""
+    statement = ""
+    for line in script.read_text("utf-8").splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
+def _keep_defaults_of_version_1(database: sqlite3.Connection) -> None:
+    """So that its results stay comparable, and its content check goes on with the same model."""
+    defaults: dict[str, Any] = {"encoder": DINO}
+    if database.execute("SELECT 1 FROM stages WHERE name = 'content'").fetchone():
+        defaults["content"] = {"model": "HuggingFaceTB/SmolVLM-256M-Instruct"}
+    database.execute("INSERT INTO notes VALUES (?, ?)", (_EARLIER_DEFAULTS, json.dumps(defaults)))

@@ -29,8 +29,9 @@ class Selection(NamedTuple):
 
 EVERY = Selection("boxes", "1")
 KEPT = Selection("boxes", "boxes.dropped IS NULL")
-# Also those that raters rejected, so that what models learn from does not hang on each verdict.
+# What the filters keep, whatever raters say of it.
 FILTERED = Selection("boxes", "coalesce(boxes.dropped, 'review') = 'review'")
+DROPPED_BY_RATERS = Selection("boxes", "boxes.dropped = 'review'")
 LABELLED = Selection("boxes", "boxes.label IS NOT NULL")
 NOT_IMPORTED_WITH_LABEL = Selection("boxes", "given IS NULL")
 FOR_TESTING = Selection("boxes", "split = 'test'")

@@ -59,6 +59,7 @@ def forget_detections(catalog: Catalog) -> None:
         """UPDATE replies SET role = 'content of an earlier box'
         WHERE role = 'content' AND box IN (SELECT id FROM boxes WHERE origin = 'main')"""
     )
+    catalog.execute("DELETE FROM suggestions")
     catalog.clear(FOUND)
 
 
@@ -67,4 +68,5 @@ def has_labelling_work(catalog: Catalog) -> bool:
     return bool(
         catalog.one("SELECT 1 FROM replies WHERE role IN ('first', 'second')")
         or catalog.one("SELECT 1 FROM verdicts")
+        or catalog.one("SELECT 1 FROM boxes WHERE accepted IS NOT NULL")
     )

@@ -5,24 +5,27 @@ statements however many there are.
 """
 
 import hashlib
-import os
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .._shared.vision.images import SUFFIXES
 from .catalog import Catalog
+from .files import stored_form
+from .renaming import follow_renames, renamed_classes
 from .rules import judge
+from .verdicts import settle_all
 
 
 class Record(NamedTuple):
     """One box with its photo. Without corners it is the photo's main box.
 
-    `path` is absolute, or None for a photo that is to be downloaded from `url`.
+    `path` is absolute, or None for a photo that is to be downloaded from `url`. `year` may be
+    None until the import has looked the photo up.
     """
 
     path: str | None
-    year: int
+    year: int | None
     group: str | None = None
     url: str | None = None
     owner: str | None = None
@@ -41,6 +44,7 @@ class Record(NamedTuple):
     y1: float | None = None
     x2: float | None = None
     y2: float | None = None
+    date: str | None = None
 
 
 class Added(NamedTuple):
@@ -91,8 +95,13 @@ def add(catalog: Catalog, records: Iterable[Record]) -> Added:
     _add_new_boxes(catalog)
     _warn_of_contradictions(catalog)
     changed = _count_changed(catalog, last_box)
+    renamed = renamed_classes(catalog, last_box) if changed else {}
     _take_details(catalog, "photos", _PHOTO_DETAILS, "incoming.photo")
     _take_details(catalog, "boxes", _BOX_DETAILS, "incoming.box")
+    if changed:
+        catalog.execute("UPDATE photos SET date = NULL WHERE substr(date, 1, 4) <> '' || year")
+        follow_renames(catalog, renamed)
+        settle_all(catalog)
 
     total = catalog.one("SELECT count(DISTINCT box) FROM incoming")
     added = catalog.one("SELECT count(*) FROM boxes WHERE id > ?", last_box)
@@ -106,12 +115,11 @@ def add(catalog: Catalog, records: Iterable[Record]) -> Added:
 
 def _load_incoming(catalog: Catalog, records: Iterable[Record]) -> None:
     """A row for each record. Its ``photo`` and ``box`` are filled in once they have ids."""
-    inside = f"{catalog.folder}{os.sep}"
 
     def row(record: Record) -> tuple[object, ...]:
         path, *details = record
         if path:
-            return None, str(path).removeprefix(inside).replace(os.sep, "/"), *details
+            return None, stored_form(catalog, str(path)), *details
         url = record.url or ""
         return "wanted", stored_path(url, url), *details
 

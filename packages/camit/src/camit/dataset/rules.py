@@ -18,7 +18,7 @@ class Threshold(NamedTuple):
 
     Attributes:
         setting: The setting's name in the stage's section.
-        reason: Why it is dropped: a text, or the column that holds one.
+        reason: Why it is dropped: a text, in which ``{noun}`` names the object, or its column.
     """
 
     measure: Column
@@ -61,6 +61,7 @@ _FIRST = {
 _LAST = {
     "photos": [_Case("failed_at IS NOT NULL", "failed_at", "'unreadable: ' || failure")],
     "boxes": [
+        _Case("outside", "'review'", "'of none of the classes'"),
         _Case("rejected = label", "'review'", "'flagged by most raters'"),
         _Case(
             "lower(label) IN (SELECT lower(value) FROM json_each(:exclude))",
@@ -100,7 +101,10 @@ def _stage_cases(catalog: Catalog, table: Table) -> Iterator[_Case]:
     for stage in catalog.plan.stages:
         for rule in stage.rules:
             which = rule.dropped(catalog, stage) if isinstance(rule, Threshold) else rule.which
-            reason = rule.reason.name if isinstance(rule.reason, Column) else quoted(rule.reason)
+            if isinstance(rule.reason, Column):
+                reason = rule.reason.name
+            else:
+                reason = quoted(rule.reason.replace("{noun}", catalog.settings.noun))
             if which.table == table:
                 yield _Case(which.sql, quoted(stage.name), reason)
 

@@ -14,6 +14,8 @@ from .._shared.tables import clean_name, loose, read_text
 
 FILE = "camit.toml"
 VERSION = 1
+SIGLIP = "google/siglip2-base-patch16-224"
+DINO = "facebook/dinov2-small"
 _LONGEST_INLINE_LIST = 8
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -54,7 +56,9 @@ class Common(Section):
 
     version: int = VERSION
     object: Annotated[str, Field(min_length=1)] = "car"
-    """What the photos are of, as the questions to vision-language models name it."""
+    """What the photos are of, as prompts and questions name it."""
+    encoder: str = SIGLIP
+    """What embeds the crops for suggest, students, evaluate, drift and fit."""
     classes: list[str] = []
     """Such as "bmw 3 series | bmw 3??i", with other spellings. If empty, the paper's 190 cars."""
     exclude: list[str] = []
@@ -68,11 +72,18 @@ class Common(Section):
 
         def __getattr__(self, section: str) -> Any: ...
 
+    @property
+    def noun(self) -> str:
+        """What messages call the things that are detected."""
+        return "vehicle" if self.object == "car" else self.object
+
     def class_names(self) -> list[str]:
         return list(dict.fromkeys(line.partition("|")[0].strip() for line in self.class_lines()))
 
     def class_lines(self) -> list[str]:
         """Each class, followed by its other spellings."""
+        if not self.classes and self.object != "car":
+            raise InputError(f"{FILE} lists no classes of {self.object}. Add them under classes.")
         listed = self.classes or read_text(Path(__file__).with_name("classes.txt")).splitlines()
         return list(dict.fromkeys(filter(None, map(clean_name, listed))))
 
@@ -80,13 +91,13 @@ class Common(Section):
 S = TypeVar("S", bound=Common)
 
 
-def read_file(folder: Path, model: type[S]) -> S:
-    """The folder's settings. What the file leaves out, or all if there is none, is the default."""
+def read_file(folder: Path, model: type[S], earlier: dict[str, Any] | None = None) -> S:
+    """The folder's settings. What the file leaves out is as in `earlier`, or else the default."""
     path = folder / FILE
     given = _document(path).unwrap()
     if isinstance(given.get("version"), int):
         check_version(path, given["version"], VERSION)
-    return validated(given, model, path)
+    return validated(given, model, path, earlier)
 
 
 def _document(path: Path) -> tomlkit.TOMLDocument:
@@ -98,10 +109,13 @@ def _document(path: Path) -> tomlkit.TOMLDocument:
         raise InputError(f"{path} is not valid TOML: {error}. {hint}") from None
 
 
-def validated(given: dict[str, Any], model: type[S], path: Path) -> S:
+def validated(
+    given: dict[str, Any], model: type[S], path: Path, earlier: dict[str, Any] | None = None
+) -> S:
     """The defaults with what is `given` in their place. Errors name `path`."""
+    defaults = _merged(model().model_dump(), earlier or {}, "")
     try:
-        return model.model_validate(_merged(model().model_dump(), given, f"{path}: "))
+        return model.model_validate(_merged(defaults, given, f"{path}: "))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))

@@ -15,6 +15,7 @@ from .._shared.vision.embedder import batched
 from .._shared.vision.images import Crop, UnreadableImage
 from ..support.linking import leaders
 from ..support.neighbours import SKETCH, coarse, difference, near_pairs, sketch_of
+from ..support.periods import Period, month_of
 from . import copies
 from .boxes import Box, boxes, count_boxes, group_of, labelled
 from .catalog import Catalog
@@ -30,19 +31,24 @@ _PAIRS_AT_ONCE = 8192
 
 
 class Cell(NamedTuple):
-    """One class in one year, and its boxes on each side."""
+    """One class in one year, and its boxes on each side. A month or quarter is named as text."""
 
     label: str
-    year: int
+    year: int | str
     train: int
     test: int
 
 
-def split_catalog(catalog: Catalog, *, test_per_cell: int, seed: int) -> list[Cell]:
+def split_catalog(catalog: Catalog, *, test_per_cell: int, period: Period, seed: int) -> list[Cell]:
     """Split the labelled boxes, in place of any earlier split."""
     found = labelled(catalog)
+    years, months = np.array([(box.year, month_of(box.date)) for box in found]).T
+    periods = period.number(years, months).tolist()
     groups = _photo_groups(catalog)
-    found = [box._replace(group=groups[box.photo]) for box in found]
+    found = [
+        box._replace(group=groups[box.photo], year=number)
+        for box, number in zip(found, periods, strict=True)
+    ]
     test = choose_test_groups(found, test_per_cell, seed)
 
     catalog.execute("UPDATE boxes SET split = NULL WHERE split IS NOT NULL")
@@ -57,7 +63,10 @@ def split_catalog(catalog: Catalog, *, test_per_cell: int, seed: int) -> list[Ce
     )
     sizes = Counter((box.label, box.year) for box in found)
     tested = Counter((box.label, box.year) for box in found if box.group in test)
-    return [Cell(*cell, sizes[cell] - tested[cell], tested[cell]) for cell in sorted(sizes)]
+    return [
+        Cell(label, period.name(number), size - tested[label, number], tested[label, number])
+        for (label, number), size in sorted(sizes.items())
+    ]
 
 
 def choose_test_groups(boxes: Sequence[Box], per_cell: int, seed: int) -> set[str]:

@@ -11,6 +11,7 @@ from .catalog import Catalog
 from .columns import FOR_TESTING, LABELLED, Selection, Table
 
 _SHOWN_REASONS = 40
+_TERMS = {"boxes": "A box is one object in a photo, or the whole photo before detection."}
 _TO_DOWNLOAD = "fetch IN ('wanted', 'retry')"
 _TOTALS = {
     "labelled": LABELLED,
@@ -53,11 +54,15 @@ def status(catalog: Catalog) -> Listing[StageCount]:
         f"{totals['labelled']:,} kept boxes are labelled: "
         f"{totals['train']:,} for training and {totals['test']:,} for testing."
     )
+    if counts["suggested"]:
+        note += f" {counts['suggested']:,} more have only a suggestion."
     not_run = {stage.name for stage in catalog.plan.stages if stage.unit}
     not_run -= {result["stage"] for result in results}
     if left := [name for name in catalog.settings.stages if name in not_run]:
         note += f" Not run yet: {', '.join(left)}."
-    return Listing(_tables(results, note), {"dataset": catalog.folder}, results, totals)
+    summary = f"{counts['kept']:,} boxes are kept, and {totals['labelled']:,} of them are labelled."
+    config = {"dataset": catalog.folder}
+    return Listing(_tables(results, note), config, results, totals, summary=summary, terms=_TERMS)
 
 
 def _tables(results: list[StageCount], note: str) -> list[ResultTable]:
@@ -89,6 +94,8 @@ def _count(catalog: Catalog) -> dict[str, int]:
     """The totals, and under each stage's name what it has yet to do. One pass over each table."""
     of_photos = {"download": _TO_DOWNLOAD}
     of_boxes = {name: which.sql for name, which in _TOTALS.items()}
+    of_boxes["kept"] = "1"
+    of_boxes["suggested"] = "label IS NULL AND id IN (SELECT box FROM suggestions)"
     for stage in catalog.plan.stages:
         if not stage.unit:
             continue

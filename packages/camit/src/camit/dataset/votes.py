@@ -12,11 +12,14 @@ ROLES = ("first", "second", "first student", "second student", "student")
 
 _SECOND = "(SELECT label FROM votes WHERE box = boxes.id AND role = 'second')"
 _NAMED_BY_BOTH = NOT_IMPORTED_WITH_LABEL & PROPOSED & Selection("boxes", f"{_SECOND} IS NOT NULL")
-# For each student: the label that it learns, and the boxes that it learns it on.
+_OWN_LABEL = "coalesce(corrected, given, accepted)"
+_NOT_FLAGGED = Selection("boxes", "outside IS NULL AND coalesce(rejected <> label, 1)")
+# For each student: the label that it learns, and the boxes that it learns it on. Raters' labels
+# come before any other, and what they flagged is not learned.
 _LESSONS = {
-    "first student": ("proposed", _NAMED_BY_BOTH),
-    "second student": (_SECOND, _NAMED_BY_BOTH),
-    "student": ("given", Selection("boxes", "given IS NOT NULL")),
+    "first student": ("coalesce(corrected, proposed)", _NAMED_BY_BOTH),
+    "second student": (f"coalesce(corrected, {_SECOND})", _NAMED_BY_BOTH),
+    "student": (_OWN_LABEL, Selection("boxes", f"{_OWN_LABEL} IS NOT NULL")),
 }
 STUDENTS = tuple(_LESSONS)
 
@@ -103,17 +106,18 @@ def propose(catalog: Catalog, *, min_class: int, min_cell: int) -> None:
 def lesson(catalog: Catalog, student: str) -> list[Box]:
     """The boxes that a student learns from, each with the label that it is taught."""
     label, which = _LESSONS[student]
-    which = FILTERED & which
+    which = FILTERED & _NOT_FLAGGED & which
     taught = dict(catalog.execute(f"SELECT id, {label} FROM boxes WHERE {which.sql}"))
     return [box._replace(label=taught[box.id]) for box in boxes(catalog, which) if box.id in taught]
 
 
 def likely_mistakes(catalog: Catalog, least_confidence: float) -> list[Mistake]:
-    """Among imported labels, the surest first."""
+    """Among imported and accepted labels that no rater has corrected, the surest first."""
     rows = catalog.execute(
-        f"""SELECT box, path, given, votes.label, confidence
+        f"""SELECT box, path, {_OWN_LABEL}, votes.label, confidence
         FROM {JOINED} JOIN votes ON boxes.id = box
-        WHERE role = 'student' AND votes.label <> given AND confidence >= ?
+        WHERE role = 'student' AND votes.label <> {_OWN_LABEL} AND corrected IS NULL
+          AND confidence >= ?
         ORDER BY confidence DESC""",
         [least_confidence],
     )

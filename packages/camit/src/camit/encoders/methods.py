@@ -11,7 +11,7 @@ from ..dataset.boxes import Box
 from ..dataset.splitting import training_boxes
 from ..pipeline.opening import open_catalog
 from ..support.listing import Listing
-from ..training.curves import Trained, draw_curves, training_table
+from ..training.curves import Trained, draw_curves, training_summary, training_table
 from ..training.recipe import Recipe
 from .jobs import Jobs
 from .presets import METHODS, PRESETS, Preset
@@ -111,6 +111,7 @@ def train_encoder(
         config,
         records,
         draw=partial(draw_curves, records),
+        summary=training_summary(records),
     )
 
 

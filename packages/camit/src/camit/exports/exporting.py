@@ -70,4 +70,6 @@ def export(
         )
     results = [Exported(split=split, boxes=n) for split, n in card.counts["split"].items()]
     table = card.table("split", "Exported", f"The data card is {out / 'README.md'}.")
-    return Listing([table], {"dataset": dataset, "out": out, "format": write.__name__}, results)
+    config = {"dataset": dataset, "out": out, "format": write.__name__}
+    summary = f"{card.cells.total():,} boxes were written to {out}."
+    return Listing([table], config, results, summary=summary)

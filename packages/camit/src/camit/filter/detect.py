@@ -1,17 +1,21 @@
 """Object detection. A photo's label passes to its chief object; the others start unlabelled."""
 
+import warnings
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from PIL import Image
 from pydantic import Field
 
+from .._shared.console import progress
 from .._shared.errors import InputError
+from .._shared.vision.images import Crop, UnreadableImage, read_image
 from ..dataset import detections
 from ..dataset.catalog import Catalog
 from ..dataset.columns import KEPT, Selection
 from ..dataset.rules import Drop, Threshold
-from ..dataset.settings import Count, Section
+from ..dataset.settings import Common, Count, Section
 from ..stages.running import PhotoStage
 from ..stages.work import Job
 
@@ -53,6 +57,15 @@ class Detect(PhotoStage):
         Threshold(detections.SHORT_SIDE, "below", "min_side", "too small"),
     )
 
+    def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> None:
+        if settings_for(self.settings) != self.settings.detect:
+            warnings.warn(
+                f"The object is {self.settings.object!r}, but detect.labels still lists vehicles. "
+                "Set it in camit.toml.",
+                stacklevel=2,
+            )
+        super().run(catalog, ray=ray, redo=redo)
+
     @property
     def pending(self) -> Selection:
         return KEPT & detections.NOT_SEARCHED
@@ -88,3 +101,46 @@ def _prominence(found: dict[str, Any]) -> tuple[float, float]:
     """Sure boxes go by their area, and come before the rest."""
     area = (found["x2"] - found["x1"]) * (found["y2"] - found["y1"])
     return min(found["score"], SURE), area
+
+
+def find_objects(paths: list[Path], settings: DetectSettings, device: str) -> list[Crop]:
+    """The objects in some photos that the stage would keep. Photos with none are named."""
+    detector = load_detector(settings, device)
+    crops = []
+    empty = []
+    with progress("Detecting", len(paths)) as advance:
+        for path in paths:
+            advance(1)
+            try:
+                (found,) = detector([read_image(path)])
+            except UnreadableImage as error:
+                warnings.warn(f"{error} Skipped.", stacklevel=2)
+                continue
+            kept = [
+                Crop(path, (d.x1, d.y1, d.x2, d.y2))
+                for d in found
+                if d.score >= settings.score and min(d.x2 - d.x1, d.y2 - d.y1) >= settings.min_side
+            ]
+            crops += kept
+            if not kept:
+                empty.append(path)
+    if empty:
+        problem = (
+            f"No {' or '.join(settings.labels)} of {settings.min_side} pixels or more is in "
+            f"{len(empty):,} photo(s), such as {empty[0]}."
+        )
+        if not crops:
+            raise InputError(
+                f"{problem} To find something else, set detect.labels in the data set's "
+                "camit.toml, and update the model."
+            )
+        warnings.warn(problem, stacklevel=2)
+    return crops
+
+
+def settings_for(settings: Common) -> DetectSettings:
+    """The detector's default classes are for cars. For another object, it is that object."""
+    own: DetectSettings = settings.detect
+    if settings.object != "car" and own.labels == DetectSettings().labels:
+        return own.model_copy(update={"labels": [settings.object]})
+    return own

@@ -82,7 +82,7 @@ class Occlusion(PhotoStage):
     sections = {"occlusion": OcclusionSettings}
     paper = {"occlusion": {"model": "facebook/sam2.1-hiera-large"}}
     columns = (RATIO,)
-    rules = (Threshold(RATIO, "at least", "ratio", "hidden by another vehicle"),)
+    rules = (Threshold(RATIO, "at least", "ratio", "hidden by another {noun}"),)
 
     @cached_property
     def segmenter(self) -> Segmenter:

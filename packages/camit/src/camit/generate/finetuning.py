@@ -19,7 +19,7 @@ from ..pipeline.opening import open_catalog
 from ..support.extras import need
 from ..support.listing import Listing
 from ..training.crops import digest
-from ..training.curves import draw_curves, training_table
+from ..training.curves import draw_curves, training_summary, training_table
 from ..training.loop import Log, accelerator_for, train
 from ..training.recipe import Recipe
 from .denoising import Denoising, add_adapters
@@ -113,7 +113,13 @@ def train_adapter(
     records = [{"folder": str(out), **adapter.training}]
     table = training_table(records, f"Next: camit generate sample {out} --class NAME")
     config = {"dataset": dataset, "pipeline": name, "year_aware": year_aware}
-    return Listing([table], config, records, draw=partial(draw_curves, records))
+    return Listing(
+        [table],
+        config,
+        records,
+        draw=partial(draw_curves, records),
+        summary=training_summary(records),
+    )
 
 
 def _preview(pipeline: Any, adapter: Adapter, label: str, path: Path) -> None:

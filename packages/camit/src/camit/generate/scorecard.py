@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from .._shared.metrics.common import mean
-from .._shared.results import ResultTable, p_value, percent
+from .._shared.results import MIN_PAIRS_FOR_P, ResultTable, p_value, percent
 from .._shared.vision.images import jpeg, read_image
-from ..ageing.drift import SHOWN_TIMES
+from ..ageing.drift import SHOWN_TIMES, shown_kid
 from ..dataset.boxes import Box
 from .photos import square
 from .pipeline import sheet
@@ -25,10 +25,6 @@ def column(result: dict[str, Any], key: str, **among: Any) -> np.ndarray:
     return np.array([c[key] for c in result["cells"] if all(c[k] in v for k, v in among.items())])
 
 
-def _shown(value: float) -> str:
-    return "n/a" if np.isnan(value) else f"{SHOWN_TIMES * value:.2f}"
-
-
 def _ranked(dynamics: dict[str, float]) -> list[str]:
     return sorted(dynamics, key=lambda name: -np.nan_to_num(dynamics[name], nan=-np.inf))
 
@@ -37,7 +33,7 @@ def score_tables(
     results: list[dict[str, Any]], tests: list[dict[str, Any]], dynamics: dict[str, float]
 ) -> list[ResultTable]:
     rows = [
-        [r["model"], _shown(r["kid"]), percent(r["accuracy"]), f"{r['year_error']:.2f}"]
+        [r["model"], shown_kid(r["kid"]), percent(r["accuracy"]), f"{r['year_error']:.2f}"]
         for r in results
     ]
     note = (
@@ -50,9 +46,9 @@ def score_tables(
     by_band = [
         [
             band[0] + (f" and {len(band) - 1} more" if band[1:] else ""),
-            _shown(mean([dynamics[name] for name in band])),
+            shown_kid(mean([dynamics[name] for name in band])),
             *(
-                f"{_shown(mean(column(r, 'kid', label=band)))} / "
+                f"{shown_kid(mean(column(r, 'kid', label=band)))} / "
                 f"{percent(mean(column(r, 'accuracy', label=band)))}"
                 for r in results[1:]
             ),
@@ -61,7 +57,7 @@ def score_tables(
     ]
     models = [r["model"] for r in results[1:]]
     pairs = [[t["first"], t["second"], p_value(t["p"])] for t in tests]
-    return [
+    tables = [
         ResultTable(
             "Generated against real",
             ["Model", "KID × 10⁴", "Accuracy, %", "Year error"],
@@ -74,8 +70,11 @@ def score_tables(
             by_band,
             "KID × 10⁴ / accuracy in %.",
         ),
-        ResultTable("Wilcoxon tests on the cells' KID", ["Model", "Against", "p"], pairs, labels=2),
     ]
+    if len(results[0]["cells"]) >= MIN_PAIRS_FOR_P:
+        title = "Wilcoxon tests on the cells' KID"
+        tables.append(ResultTable(title, ["Model", "Against", "p"], pairs, labels=2))
+    return tables
 
 
 def draw_scores(

@@ -18,6 +18,7 @@ from .._shared.console import progress
 from .._shared.errors import InputError
 from .._shared.filenames import distinct_name
 from .._shared.metrics.common import mean
+from .._shared.results import percent
 from .._shared.state import atomic_write
 from .._shared.stats import wilcoxon
 from .._shared.vision.embedder import Embedder
@@ -96,6 +97,7 @@ def evaluate_adapters(
         **vars(sampler),
         "seed": seed,
     }
+    closest = min(results[1:], key=lambda result: result["kid"])
     shown = {cell: [real.boxes[row] for row in rows] for cell, rows in cells.items()}
     draw = partial(draw_scores, results, dynamics, shown, files, size)
     return Listing(
@@ -104,6 +106,12 @@ def evaluate_adapters(
         results,
         {"tests": tests, "dynamics": dynamics},
         draw,
+        summary=f"By KID, the {closest['model']} model draws closest to the real photos, and "
+        f"{percent(closest['accuracy'])}% of its images are read as the class that was asked for.",
+        terms={
+            "Year error": "The mean gap between the year that was asked for and the one read back.",
+            "Dynamics": "The mean KID between a class's real photos of different years.",
+        },
     )
 
 

@@ -11,6 +11,7 @@ from ..dataset.samples import draw_samples
 from ..dataset.splitting import TEST_PER_CELL, Cell, split_catalog
 from ..filter.faces import Faces
 from ..support.listing import Listing
+from ..support.periods import period_named
 from .opening import open_catalog
 from .plan import STAGES
 
@@ -87,7 +88,9 @@ def status(dataset: str | Path) -> Listing[funnel.StageCount]:
     return found
 
 
-def split(dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, seed: int = 0) -> list[Cell]:
+def split(
+    dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, by: str = "year", seed: int = 0
+) -> list[Cell]:
     """Set test boxes aside for each class and year, in place of any earlier split.
 
     No photo, group or copy of a photo is on both sides.
@@ -95,6 +98,7 @@ def split(dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, seed: int 
     Args:
         dataset: The data set's folder.
         test_per_cell: The most test boxes for one class in one year. Never more than half.
+        by: ``year``, or ``quarter`` or ``month`` in its place, for photos with full dates.
         seed: Chooses the groups.
 
     Returns:
@@ -109,7 +113,9 @@ def split(dataset: str | Path, *, test_per_cell: int = TEST_PER_CELL, seed: int 
         ('synthetic mini', 2015, 4, 2)
     """
     with open_catalog(dataset, write=True) as catalog:
-        return split_catalog(catalog, test_per_cell=test_per_cell, seed=seed)
+        return split_catalog(
+            catalog, test_per_cell=test_per_cell, period=period_named(by), seed=seed
+        )
 
 
 def find_faces(dataset: Path, *, alone: bool = True) -> None:

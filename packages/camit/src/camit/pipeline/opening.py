@@ -6,8 +6,9 @@ from pathlib import Path
 
 from .._shared.errors import InputError
 from .._shared.state import locked
-from ..dataset.catalog import FILE, Catalog, Plan, connect
+from ..dataset.catalog import FILE, Catalog, Plan, connect, is_read_only
 from ..dataset.rules import apply_thresholds, is_current
+from ..dataset.verdicts import settle_all
 from .plan import STAGES
 from .settings import Settings
 
@@ -28,9 +29,14 @@ def open_catalog(
     if Path(folder).is_file() or not (create or path.exists()):
         raise InputError(f"{folder} is not a camit data set. Make one with `camit import`.")
     with locked(path) if write else nullcontext(), connect(path, PLAN) as catalog:
+        read_only = is_read_only(path)
         if not is_current(catalog):
-            with nullcontext() if write else locked(path, wait=_READER_WAITS_SECONDS):
+            alone = write or read_only
+            with nullcontext() if alone else locked(path, wait=_READER_WAITS_SECONDS):
                 if not is_current(catalog):  # or the run that we waited for has done it
                     apply_thresholds(catalog)
+                    settle_all(catalog)
                     catalog.commit()
+        if read_only:
+            catalog.forbid_writes()
         yield catalog

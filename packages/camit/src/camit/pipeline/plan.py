@@ -2,6 +2,7 @@
 
 from ..annotate.consensus import Consensus
 from ..annotate.students import Students
+from ..annotate.suggesting import Suggest
 from ..annotate.teachers import Label
 from ..filter.content import Content
 from ..filter.dedupe import Dedupe
@@ -12,5 +13,5 @@ from ..stages.stage import Stage
 
 STAGES: dict[str, type[Stage]] = {
     stage.name: stage
-    for stage in (Dedupe, Detect, Content, Faces, Occlusion, Label, Students, Consensus)
+    for stage in (Dedupe, Detect, Content, Faces, Occlusion, Suggest, Label, Students, Consensus)
 }

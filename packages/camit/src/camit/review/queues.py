@@ -1,70 +1,119 @@
 """The orders in which boxes are shown. Built once, in arrays, so that a page needs no scan."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from .._shared.errors import InputError
+from ..dataset import reviewing
 from ..dataset.catalog import Catalog
-from ..dataset.verdicts import judged_by, reviewable
+from ..dataset.suggestions import NONE, listed_classes
+from ..support.names import spelling_key
 
 PAGE = 24
+Queue = Literal["suggest", "cell", "audit", "doubt", "sure", "dispute"]
+_ROW = [
+    ("id", "i8"),
+    ("cell", "i4"),  # -1 for a box with neither label nor suggestion
+    ("labelled", "?"),
+    ("sureness", "f4"),  # infinite without votes
+    ("place", "f8"),  # infinite without a suggestion that waits
+    ("sampled", "?"),
+]
 
 
 class Queues:
     """Each queue is an array of positions in `ids`. They are the same for every rater."""
 
     def __init__(self, catalog: Catalog) -> None:
-        cells: dict[tuple[str, int], int] = {}
-        rows = reviewable(catalog)
-        excluded = {name.lower() for name in catalog.settings.exclude}
-        table = np.fromiter(
-            (
-                (key, cells.setdefault((label, year), len(cells)), np.inf if sure is None else sure)
-                for key, label, year, sure in rows
-                if label.lower() not in excluded
-            ),
-            [("id", "i8"), ("cell", "i4"), ("sure", "f4")],
-        )
+        self.revision = reviewing.revision(catalog)
+        self._cells: dict[tuple[str, int], int] = {}
+        table = np.fromiter(self._rows(catalog), _ROW)
         if not len(table):
-            raise InputError(
-                f"{catalog.folder} has no labelled crops to review. Import or label some."
-            )
-        self.ids, self._cell, self._cells = table["id"].copy(), table["cell"].copy(), cells
+            raise InputError(f"{catalog.folder} has no kept crops to review. See `camit status`.")
+        self.ids = table["id"].copy()
+        self._cell = table["cell"].copy()
+
         # A box's ticket depends on its id alone, so the sample stays when the data set grows.
-        self._audit = np.random.default_rng(0).random(self.ids[-1] + 1)[self.ids].argsort()
-        voted = np.flatnonzero(np.isfinite(table["sure"]))
-        self._doubt = voted[table["sure"][voted].argsort(kind="stable")]
-        self._sizes = np.bincount(self._cell)
-        by_cell = self._audit[self._cell[self._audit].argsort(kind="stable")]
-        self._by_cell = np.split(by_cell, self._sizes.cumsum()[:-1])
-        names = {label for label, _ in cells}
-        listed = (
-            catalog.settings.class_names()
-            if catalog.settings.classes or catalog.stage_settings("first")
-            else ()
-        )
-        self.classes = sorted({*names, *listed})
+        shuffled = np.random.default_rng(0).random(self.ids[-1] + 1)[self.ids].argsort()
+        labelled = table["labelled"]
+        waiting = ~labelled & ~table["sampled"] & (np.isfinite(table["place"]) | (self._cell < 0))
+        self._orders = {
+            "suggest": _sorted(shuffled[waiting[shuffled]], table["place"]),
+            "audit": shuffled[labelled[shuffled]],
+            "doubt": _sorted(
+                np.flatnonzero(labelled & np.isfinite(table["sureness"])), table["sureness"]
+            ),
+            "sure": shuffled[table["sampled"][shuffled]],
+        }
+        in_a_cell = shuffled[self._cell[shuffled] >= 0]
+        self._sizes = np.bincount(self._cell[in_a_cell], minlength=len(self._cells))
+        self._by_cell = np.split(_sorted(in_a_cell, self._cell), self._sizes.cumsum()[:-1])
+
+        listed = listed_classes(catalog)
+        if not listed and catalog.stage_settings("first"):
+            listed = catalog.settings.class_names()
+        self._classes = [*(label for label, _ in self._cells if label != NONE), *listed]
+
+    def _rows(self, catalog: Catalog) -> Iterator[tuple[Any, ...]]:
+        excluded = {name.lower() for name in catalog.settings.exclude}
+        for box, shown, year, labelled, sureness, place, offer in reviewing.reviewable(catalog):
+            if shown.lower() not in excluded:
+                cell = self._cells.setdefault((shown, year), len(self._cells)) if shown else -1
+                sureness = np.inf if sureness is None else sureness
+                place = np.inf if place is None else place
+                yield box, cell, labelled, sureness, place, offer == "sample"
 
     def __contains__(self, box: int) -> bool:
         return bool(self.ids[min(int(np.searchsorted(self.ids, box)), len(self.ids) - 1)] == box)
 
-    def order(self, queue: str, label: str, year: int) -> np.ndarray:
+    def classes(self, catalog: Catalog) -> list[str]:
+        """What a correction may be: each class once, with those that raters have typed."""
+        spelled: dict[str, str] = {}
+        for name in (*self._classes, *sorted(reviewing.raters_classes(catalog))):
+            spelled.setdefault(spelling_key(name), name)
+        return sorted(spelled.values())
+
+    def order(self, catalog: Catalog, queue: Queue, label: str = "", year: int = 0) -> np.ndarray:
+        if queue == "dispute":
+            # Settled ones stay, so that a page does not shift under whoever works on it.
+            boxes = [*(one.box for one in reviewing.disputes(catalog)), *reviewing.settled(catalog)]
+            return np.flatnonzero(np.isin(self.ids, boxes))
         if queue != "cell":
-            return self._audit if queue == "audit" else self._doubt
-        return (
-            self._by_cell[self._cells[label, year]]
-            if (label, year) in self._cells
-            else self._audit[:0]
-        )
+            return self._orders[queue]
+        if (label, year) not in self._cells:
+            return np.zeros(0, int)
+        return self._by_cell[self._cells[label, year]]
 
-    def seen(self, catalog: Catalog, rater: str, queue: str | None = None) -> np.ndarray:
-        """Whether the rater has judged each box; with `queue`, on a finished page of that one."""
-        return np.isin(self.ids, np.fromiter(judged_by(catalog, rater, queue), np.int64))
+    def done(self, catalog: Catalog, rater: str) -> dict[Queue, np.ndarray]:
+        """For each queue, whether each box needs nothing more of the rater."""
+        judged = reviewing.judged_by(catalog, rater)
+        anywhere = np.isin(self.ids, [box for box, _ in judged])
+        done: dict[Queue, np.ndarray] = dict.fromkeys(get_args(Queue), anywhere)
+        done["audit"] = np.isin(self.ids, [box for box, audited in judged if audited])
+        done["dispute"] = ~np.isin(self.ids, [one.box for one in reviewing.disputes(catalog)])
+        return done
 
-    def progress(self, seen: np.ndarray) -> dict[str, Any]:
-        done = np.bincount(self._cell[seen], minlength=len(self._sizes))
-        cells = [
-            [*cell, int(self._sizes[i]), int(done[i])] for cell, i in sorted(self._cells.items())
-        ]
-        return {"cells": cells, "classes": self.classes, "doubtful": len(self._doubt)}
+    def progress(self, catalog: Catalog, rater: str) -> dict[str, Any]:
+        done = self.done(catalog, rater)
+        judged = self._cell[done["cell"]]
+        by_cell = np.bincount(judged[judged >= 0], minlength=len(self._sizes))
+        queues = {"cell": {"size": int(self._sizes.sum()), "done": int(by_cell.sum())}}
+        for queue in get_args(Queue):
+            if queue != "cell":
+                order = self.order(catalog, queue)
+                queues[queue] = {"size": len(order), "done": int(done[queue][order].sum())}
+        return {
+            "cells": [
+                [*cell, int(self._sizes[i]), int(by_cell[i])]
+                for cell, i in sorted(self._cells.items())
+            ],
+            "classes": self.classes(catalog),
+            "doubtful": queues["doubt"]["size"],
+            "queues": queues,
+        }
+
+
+def _sorted(positions: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return positions[keys[positions].argsort(kind="stable")]

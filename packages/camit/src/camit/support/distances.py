@@ -3,10 +3,26 @@
 import numpy as np
 
 
-def unit(x: np.ndarray) -> np.ndarray:
-    """Rows of length 1, in float64."""
-    x = np.asarray(x, float)
+def unit(x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """Rows of length 1."""
+    x = np.asarray(x, dtype)
     return x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)
+
+
+def whitening(x: np.ndarray, members: np.ndarray, shrinkage: float) -> np.ndarray:
+    """A map (D, D) that damps the directions in which rows (N, D) vary within their classes.
+
+    Args:
+        members: Each row's weight in each class, (N, C).
+        shrinkage: Added to each direction's variance, in mean variances.
+    """
+    sums = members.T @ x  # (C, D)
+    between = (sums.T / members.sum(0).clip(1e-3)) @ sums
+    variances, directions = np.linalg.eigh((x.T * members.sum(1)) @ x - between)
+    variances = variances.clip(0)
+    if variances.sum() < 1e-4:  # no class has two different rows
+        return np.eye(x.shape[1], dtype=x.dtype)
+    return directions / np.sqrt(variances / variances.mean() + shrinkage)
 
 
 def kid(x: np.ndarray, y: np.ndarray) -> float:

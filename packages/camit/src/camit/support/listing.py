@@ -25,6 +25,7 @@ class Listing(Generic[Row]):
         more: What is written beside them.
         draw: Adds pictures and plots to its report.
         summary: The report's opening sentence, which says what was found.
+        terms: What the report's own terms mean.
     """
 
     shown: list[ResultTable]
@@ -33,6 +34,7 @@ class Listing(Generic[Row]):
     more: dict[str, Any] = field(default_factory=dict)
     draw: Callable[["Report"], None] | None = None
     summary: str = ""
+    terms: Mapping[str, str] = field(default_factory=dict)
 
     def tables(self) -> list[ResultTable]:
         return self.shown
@@ -43,7 +45,9 @@ class Listing(Generic[Row]):
     def write_report(self, path: str | Path) -> None:
         from .._shared.report import Report
 
-        report = Report("camit", self.summary, self.config)
+        report = Report(
+            f"camit: {self.shown[0].title}", "", self.config, finding=self.summary, terms=self.terms
+        )
         for table in self.shown:
             report.table(table)
         if self.draw:

@@ -83,3 +83,12 @@ class Names:
             if longest:
                 yield longest
             start = next_start
+
+
+def spelling_key(name: str) -> str:
+    """Equal for two ways to type one class. Marks that can matter, as in C++ or 1.6, are kept.
+
+    >>> spelling_key("Porsche  911_Turbo") == spelling_key("porsche 911-turbo")
+    True
+    """
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold())

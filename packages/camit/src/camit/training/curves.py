@@ -51,3 +51,10 @@ def draw_curves(records: list[dict[str, Any]], report: "Report") -> None:
                 axis.plot(range(1, len(values) + 1), values, label=label if key == "loss" else None)
             axis.set(xlabel="Epoch", ylabel=name)
         figure.legend(loc="outside right upper", ncols=1 + len(records) // 12)
+
+
+def training_summary(records: list[dict[str, Any]]) -> str:
+    losses = [record["log"]["loss"] for record in records if record["log"]["loss"]]
+    if not losses:
+        return "Nothing was trained: the first year of a series is a copy of its start."
+    return f"In the last run, the loss went from {losses[-1][0]:.3f} to {losses[-1][-1]:.3f}."

@@ -1,17 +1,23 @@
-// Text from the catalogue only ever goes into textContent, never into markup.
-const $ = (id) => document.getElementById(id);
-const ROLES = { first: "Teacher 1", second: "Teacher 2", "first student": "Student 1", "second student": "Student 2", student: "Student" };
+import { draw, isBroken, paint } from "./cards.js";
+import { $, askClass, askName } from "./dialog.js";
+import { call } from "./server.js";
+
 const TASKS = {
+  suggest: "The least sure come first. Relabel the wrong ones, then run camit suggest again: it learns from each.",
+  sure: "A random sample of the sure suggestions. Flag every photo whose label is wrong, then run camit accept again.",
   cell: "Flag every photo that is not of this class.",
   audit: "A random sample, the same for every rater. Flag every photo whose label is wrong.",
   doubt: "The labels that the models doubt most come first. Flag every photo whose label is wrong.",
+  dispute: "Raters disagree on these. Your choice settles each.",
 };
+const MOST_UNDOS = 200;
 
 let rater = localStorage.getItem("rater");
-let view = { queue: "cell" }; // with label, year and number
+// The queue, with its label, year and page number. It is kept in the address, to survive a reload.
+let view = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 let page = { boxes: [], number: 0, pages: 0 };
 let overview;
-let history = [];
+let undos = JSON.parse(sessionStorage.getItem("undos") ?? "[]");
 let turn = Promise.resolve();
 
 // Actions run one after another, so that quick keys reach the server in order.
@@ -24,133 +30,136 @@ function tell(text, failed = false) {
   $("saved").className = failed ? "push failed" : "push";
 }
 
-async function call(path, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const reply = await fetch(path, options).catch(() => {
-    throw new Error("the server does not answer.");
-  });
-  if (reply.status === 401) {
-    await call("api/login", { token: await insist("The server's token", { type: "password" }) });
-    return path === "api/login" ? null : call(path, body);
-  }
-  const data = await reply.json().catch(() => null);
-  if (!reply.ok) throw new Error(typeof data?.detail === "string" ? data.detail : `error ${reply.status}.`);
-  return data;
-}
-
-function ask(question, { value = "", hint = "", type = "text", list = "" } = {}) {
-  $("question").textContent = question;
-  $("hint").textContent = hint;
-  Object.assign($("answer"), { value, type }).setAttribute("list", list);
-  $("ask").returnValue = "";
-  $("ask").showModal();
-  $("answer").select();
-  return new Promise((resolve) => {
-    $("ask").onclose = () => resolve($("ask").returnValue ? $("answer").value.trim() : "");
-  });
-}
-
-async function insist(question, options) {
-  return (await ask(question, options)) || insist(question, options);
+function keepUndos() {
+  undos = undos.slice(-MOST_UNDOS);
+  sessionStorage.setItem("undos", JSON.stringify(undos));
+  $("undo").disabled = !undos.length;
 }
 
 async function refresh() {
   overview = await call(`api/progress?${new URLSearchParams({ rater })}`);
-  const cells = (overview.cells = overview.cells.map(([label, year, size, done]) => ({ label, year, size, done, open: done < size })));
-  if (view.label === undefined) {
-    const { label, year } = cells.find((cell) => cell.open) ?? cells[0];
-    Object.assign(view, { label, year });
+  overview.cells = overview.cells.map(([label, year, size, done]) => ({ label, year, size, done, open: done < size }));
+  const { cells, queues } = overview;
+  const tabs = [...$("queues").children];
+  if (!queues[view.queue]?.size) {
+    const useful = ["sure", "suggest"].find((queue) => queues[queue].done < queues[queue].size);
+    view = { queue: useful ?? (cells.length ? "cell" : "suggest") };
   }
-  const finished = cells.filter((cell) => !cell.open).length;
-  const open = new Set(cells.filter((cell) => cell.open).map((cell) => cell.label));
-  const labels = [...new Set(cells.map((cell) => cell.label))];
-  const years = cells.filter((cell) => cell.label === view.label);
-  Object.assign($("progress"), { max: cells.length, value: finished });
-  $("tally").textContent = `${finished} of ${cells.length} cells, ${cells.reduce((sum, cell) => sum + cell.done, 0).toLocaleString()} photos`;
+  if (view.queue === "cell" && !cells.some(isShown)) {
+    const { label, year } = cells.find((cell) => cell.open) ?? cells[0];
+    view = { queue: "cell", label, year };
+  }
+  for (const tab of tabs) {
+    tab.hidden = !queues[tab.dataset.queue].size;
+    tab.ariaPressed = tab.dataset.queue === view.queue;
+  }
   $("dataset").textContent = overview.dataset;
   $("rater").textContent = rater;
-  $("label").replaceChildren(...labels.map((name) => new Option(open.has(name) ? name : `${name} ✓`, name, false, name === view.label)));
-  $("year").replaceChildren(...years.map((c) => new Option(`${c.year} (${c.open ? `${c.done}/${c.size}` : "✓"})`, c.year, false, c.year === view.year)));
-  $("classes").replaceChildren(...overview.classes.map((name) => new Option(name, name)));
+  $("pickers").hidden = view.queue !== "cell";
+
+  const { size, done } = queues[view.queue];
+  Object.assign($("progress"), { max: size || 1, value: done });
+  $("tally").textContent = `${done.toLocaleString()} of ${size.toLocaleString()} photos`;
+  if (view.queue === "cell") showCells(cells, done);
 }
 
-async function show(changes = {}) {
-  view = { ...view, number: undefined, ...changes };
+function isShown(cell) {
+  return cell.label === view.label && cell.year === Number(view.year);
+}
+
+function showCells(cells, done) {
+  const finished = cells.filter((cell) => !cell.open).length;
+  $("tally").textContent = `${finished} of ${cells.length} cells, ${done.toLocaleString()} photos`;
+  const open = new Set(cells.filter((cell) => cell.open).map((cell) => cell.label));
+  const labels = [...new Set(cells.map((cell) => cell.label))];
+  const label = (name) => new Option(open.has(name) ? name : `${name} ✓`, name, false, name === view.label);
+  const year = (cell) => new Option(`${cell.year} (${cell.open ? `${cell.done}/${cell.size}` : "✓"})`, cell.year, false, isShown(cell));
+  $("label").replaceChildren(...labels.map(label));
+  $("year").replaceChildren(...cells.filter((cell) => cell.label === view.label).map(year));
+}
+
+// Without a page number, it shows the first page that is not finished.
+async function show(next) {
+  view = { ...next };
   await refresh();
-  const asked = Object.entries({ rater, ...view }).filter(([, value]) => value !== undefined);
-  page = await call(`api/page?${new URLSearchParams(asked)}`);
-  view.number = page.number;
-  for (const button of $("queues").children) button.ariaPressed = button.dataset.queue === view.queue;
-  $("pickers").hidden = view.queue !== "cell";
+  const { revision, ...asked } = view;
+  page = await call(`api/page?${new URLSearchParams({ rater, ...asked })}`);
+  const reordered = revision !== undefined && Number(revision) !== page.revision;
+  if (asked.number !== undefined && (reordered || !page.boxes.length)) {
+    delete asked.number;
+    return show(asked);
+  }
+  Object.assign(view, { number: page.number, revision: page.revision });
+  history.replaceState(null, "", `#${new URLSearchParams(view)}`);
+
   $("task").textContent = page.pages
     ? `Page ${page.number + 1} of ${page.pages.toLocaleString()}. ${TASKS[view.queue]}`
-    : "No model has voted yet. Run camit students, and start this server again.";
-  $("grid").replaceChildren(...page.boxes.map(card));
+    : "There is nothing to review here.";
+  $("next").hidden = view.queue === "dispute";
+  $("grid").replaceChildren(...page.boxes.map((box) => draw(box, { onRuling })));
   $("grid").firstElementChild?.focus({ preventScroll: true });
-  $("undo").disabled = !history.length;
+  keepUndos();
   scrollTo(0, 0);
 }
 
-function card(box) {
-  const node = (box.node = $("card").content.firstElementChild.cloneNode(true));
-  const part = (selector) => node.querySelector(selector);
-  node.box = box;
-  Object.assign(part("img"), { src: `photo/${box.id}`, alt: `A photo labelled ${box.label}` });
-  part(".label").textContent = box.label;
-  part(".year").textContent = box.year;
-  part(".title").textContent = part(".title").title = box.title ?? "";
-  for (const vote of box.votes) {
-    const line = Object.assign(document.createElement("li"), { title: vote.model, className: vote.label === box.label ? "" : "differs" });
-    for (const text of [ROLES[vote.role], vote.label === box.label ? "agrees" : (vote.label ?? "unknown"), `${Math.round(100 * vote.confidence)}%`]) {
-      line.append(Object.assign(document.createElement("span"), { textContent: text }));
-    }
-    part("ul").append(line);
-  }
-  node.onclick = ({ target }) => (target.matches(".correct") ? correct : target.matches(".whole") ? zoom : flag)(box);
-  paint(box);
-  return node;
+// Each change names the version that it replaces, so that none overwrites a newer one unseen.
+function send(changes, queue) {
+  const verdicts = changes.map(({ id, label, version, verdict }) => ({
+    box: id,
+    shown: label,
+    version,
+    correct: null,
+    ...verdict,
+    ...(queue === "dispute" && { queue }),
+  }));
+  return call("api/verdicts", { rater, verdicts, view: queue });
 }
 
-function paint({ node, verdict }) {
-  node.className = verdict ? (verdict.correct ? "right" : "wrong") : "";
-  node.querySelector(".badge").textContent = !verdict ? "" : verdict.correct ? "Right" : verdict.correction ? `→ ${verdict.correction}` : "Wrong";
-}
-
-function send(changes) {
-  const verdicts = changes.map(([box, verdict]) => ({ box: box.id, shown: box.label, correct: null, ...verdict }));
-  return call("api/verdicts", { rater, verdicts });
-}
-
-// A card changes only once the server has its verdict.
+// A card changes only once the server has its verdict. Returns whether all were taken.
 async function save(changes) {
   tell("Saving…");
-  await send(changes);
-  history.push({ view: { ...view }, before: changes.map(([box]) => [box, box.verdict]) });
-  for (const [box, verdict] of changes) paint(Object.assign(box, { verdict }));
-  $("undo").disabled = false;
-  tell("Saved");
+  const reply = await send(changes.map(([box, verdict]) => ({ ...box, verdict })), view.queue);
+  const before = [];
+  changes.forEach(([box], i) => {
+    const { verdict, version } = reply.boxes[i];
+    if (!reply.kept.includes(box.id)) {
+      before.push({ id: box.id, label: box.label, verdict: box.verdict, replaced: box.version, version });
+    }
+    paint(Object.assign(box, { verdict, version }));
+  });
+  if (before.length) undos.push({ rater, view: { ...view }, before });
+  keepUndos();
+  await refresh();
+  if (reply.kept.length) tell(`Kept ${reply.kept.length} newer verdict(s), given elsewhere. They are shown now.`, true);
+  else tell("Saved");
+  return !reply.kept.length;
+}
+
+// A verdict on a finished page belongs to that page's queue. Any other waits for its page.
+function deliberate(box, correct, correction = null) {
+  return { correct, correction, queue: box.verdict?.queue ? view.queue : null, deliberate: true };
 }
 
 function flag(box) {
+  if (!box.label || view.queue === "dispute") return correct(box);
   act(() => {
-    const { correct = true, queue = null } = box.verdict ?? {};
+    if (!box.verdict || box.verdict.correct) return save([[box, deliberate(box, false)]]);
     // Unflagged, a photo on a finished page is right; on any other it is not judged yet.
-    return save([[box, correct || queue ? { correct: !correct, queue } : null]]);
+    return save([[box, box.verdict.queue ? deliberate(box, true) : null]]);
   });
 }
 
 function correct(box) {
   act(async () => {
     const other = box.votes.find((vote) => vote.label && vote.label !== box.label);
-    const value = box.verdict?.correction ?? other?.label ?? "";
-    const typed = await ask(`It is labelled ${box.label}. What is it?`, { value, list: "classes", hint: "Part of a name is enough if only one class has it. Esc cancels." });
-    if (!typed) return;
-    const matches = overview.classes.filter((name) => name.toLowerCase().includes(typed.toLowerCase()));
-    const name = matches.find((match) => match.length === typed.length) ?? (matches.length === 1 ? matches[0] : typed);
-    if (!overview.classes.includes(name) && !confirm(`Add the new class "${name}"?`)) return;
-    const same = name === box.label;
-    await save([[box, { correct: same, correction: same ? null : name, queue: box.verdict?.queue }]]);
+    const question = box.label ? `It is shown as ${box.label}. What is it?` : "What is it?";
+    const name = await askClass(question, overview.classes, box.verdict?.correction ?? other?.label ?? "");
+    if (name) await save([[box, deliberate(box, false, name)]]);
   });
+}
+
+function onRuling(box, name) {
+  act(() => save([[box, deliberate(box, false, name)]]));
 }
 
 function zoom(box) {
@@ -160,63 +169,101 @@ function zoom(box) {
 
 function move(step) {
   const number = page.number + step;
-  if (number >= 0 && number < page.pages) return show({ number });
-  if (view.queue !== "cell") return show({ number: page.number });
-  const cells = overview.cells;
-  const here = cells.findIndex((cell) => cell.label === view.label && cell.year === view.year);
-  const { label, year } = cells.at((here + step) % cells.length);
-  return show({ label, year });
+  if (number >= 0 && number < page.pages) return show({ ...view, number });
+  if (view.queue !== "cell") return show(view);
+  const { cells } = overview;
+  const { label, year } = cells.at((cells.findIndex(isShown) + step) % cells.length);
+  return show({ queue: "cell", label, year });
 }
 
-const actions = {
-  async next() {
-    // A photo that did not load has not been seen, and so is not passed as right.
-    const seen = page.boxes.filter((box) => box.verdict || box.node.querySelector("img").naturalWidth);
-    if (page.boxes.some((box) => !box.node.querySelector("img").complete)) return tell("The photos are still loading.");
-    await save(seen.map((box) => [box, { correct: true, ...box.verdict, queue: box.verdict?.queue === "audit" ? "audit" : view.queue }]));
-    await move(1);
-  },
-  skip: () => move(1),
-  back: () => move(-1),
-  async undo() {
-    if (!history.length) return;
-    const { view: then, before } = history.at(-1);
-    await send(before);
-    history.pop();
-    await show(then);
-    page.boxes.find((box) => box.id === before[0]?.[0].id)?.node.focus();
-    tell("Undone");
-  },
-  async rater() {
-    const hint = "Use the same name each time. Raters do not see each other's verdicts.";
-    rater = rater ? (await ask("Your name", { value: rater, hint })) || rater : await insist("Your name", { hint });
-    localStorage.setItem("rater", rater);
-    history = [];
-    await show();
-  },
-};
+// What counts is what had been seen when the button was pressed, on the page that it was pressed on.
+function passTheRest() {
+  const pressedOn = page;
+  const seen = new Set(page.boxes.filter((box) => box.seen));
+  act(async () => {
+    if (page !== pressedOn || view.queue === "dispute") return;
+    const passed = page.boxes.filter((box) => box.verdict || (box.label && seen.has(box)));
+    const unseen = page.boxes.filter((box) => !box.verdict && !seen.has(box) && !isBroken(box));
+    const changes = passed.map((box) => [box, { correct: true, deliberate: false, ...box.verdict, queue: view.queue }]);
+    if (changes.length && !(await save(changes))) return;
+    if (!unseen.length) return move(1);
+    tell(`${unseen.length} more on this page are not seen yet.`);
+    unseen[0].node.scrollIntoView({ block: "start" });
+    unseen[0].node.focus({ preventScroll: true });
+  });
+}
 
-for (const [id, action] of Object.entries(actions)) $(id).onclick = () => act(action);
-for (const button of $("queues").children) button.onclick = () => act(() => show({ queue: button.dataset.queue }));
-$("year").onchange = ({ target: { value } }) => act(() => show({ year: Number(value) }));
+async function undo() {
+  const last = undos.at(-1);
+  if (!last) return;
+  undos.pop();
+  const reply = await send(last.before, last.view.queue).catch((error) => {
+    undos.push(last);
+    throw error;
+  });
+  // An earlier step on the same box now replaces this write.
+  last.before.forEach(({ id, replaced }, i) => {
+    if (reply.kept.includes(id)) return;
+    for (const earlier of undos.flatMap((step) => step.before)) {
+      if (earlier.id === id && earlier.version === replaced) earlier.version = reply.boxes[i].version;
+    }
+  });
+  await show(last.view);
+  page.boxes.find((box) => box.id === last.before[0].id)?.node.focus();
+  if (reply.kept.length) tell(`Kept ${reply.kept.length} newer verdict(s), given elsewhere.`, true);
+  else tell("Undone");
+}
+
+async function changeRater() {
+  const name = await askName(rater);
+  if (!name) return;
+  rater = name;
+  localStorage.setItem("rater", rater);
+  const { number, ...place } = view;
+  await start(place);
+}
+
+function start(place) {
+  undos = undos.filter((step) => step.rater === rater);
+  return show(place);
+}
+
+const commands = {
+  next: passTheRest,
+  skip: () => act(() => move(1)),
+  back: () => act(() => move(-1)),
+  undo: () => act(undo),
+  rater: () => act(changeRater),
+};
+for (const [id, command] of Object.entries(commands)) $(id).onclick = command;
+$("next").onclick = ({ detail }) => detail > 1 || passTheRest(); // a double click is one press
+for (const tab of $("queues").children) tab.onclick = () => act(() => show({ queue: tab.dataset.queue }));
+$("year").onchange = ({ target: { value } }) => act(() => show({ queue: "cell", label: view.label, year: value }));
 $("label").onchange = ({ target: { value } }) => {
   const own = overview.cells.filter((cell) => cell.label === value);
-  act(() => show({ label: value, year: (own.find((cell) => cell.open) ?? own[0]).year }));
+  act(() => show({ queue: "cell", label: value, year: (own.find((cell) => cell.open) ?? own[0]).year }));
 };
 $("zoom").onclick = () => $("zoom").close();
+$("grid").onclick = ({ target }) => {
+  const box = target.closest("article")?.box;
+  if (!box || target.closest(".rulings")) return;
+  if (target.matches(".correct")) correct(box);
+  else if (target.matches(".whole")) zoom(box);
+  else flag(box);
+};
 
 document.onkeydown = (event) => {
   const key = event.key.toLowerCase();
   if ($("zoom").open && key === "z") return $("zoom").close();
   if ($("ask").open || $("zoom").open || event.target.matches("select") || event.altKey) return;
   const chord = event.ctrlKey || event.metaKey;
-  const action = chord ? { z: "undo" }[key] : { n: "next", s: "skip", b: "back", u: "undo" }[key];
+  const command = chord ? { z: "undo" }[key] : { n: "next", s: "skip", b: "back", u: "undo" }[key];
   const cards = [...$("grid").children];
-  const here = event.target.closest("article");
+  const here = event.target.matches("article") && event.target;
   const across = getComputedStyle($("grid")).gridTemplateColumns.split(" ").length;
   const step = { arrowleft: -1, arrowright: 1, arrowup: -across, arrowdown: across }[key];
   const onCard = { enter: flag, " ": flag, x: flag, c: correct, z: zoom }[key];
-  if (action) event.repeat || act(actions[action]);
+  if (command) event.repeat || commands[command]();
   else if (chord) return;
   else if (step) (here ? cards[cards.indexOf(here) + step] : cards[0])?.focus();
   else if (here && onCard) event.repeat || onCard(here.box);
@@ -224,4 +271,4 @@ document.onkeydown = (event) => {
   event.preventDefault();
 };
 
-act(rater ? show : actions.rater);
+act(rater ? () => start(view) : changeRater);

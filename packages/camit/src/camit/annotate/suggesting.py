@@ -1,0 +1,226 @@
+"""``camit suggest``: a guess for every unlabelled crop, from class names, labels, or both."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, TypedDict
+
+import numpy as np
+
+from .._shared.console import say
+from .._shared.errors import InputError, argument
+from .._shared.results import ResultTable, percent
+from .._shared.vision.embedder import Embedder
+from ..dataset import suggestions, verdicts
+from ..dataset.boxes import Box, boxes
+from ..dataset.catalog import Catalog
+from ..dataset.features import Features, embed_boxes, embed_names, reads_text
+from ..dataset.samples import pictures_of
+from ..dataset.suggestions import NONE, Suggestion
+from ..stages.stage import Stage
+from ..support.listing import Listing
+from ..support.names import spelling_key
+
+if TYPE_CHECKING:
+    from .._shared.report import Report
+    from .suggester import Pool, Suggested
+
+# Unlabelled rows that teach each other, and labelled rows that go with them. This bounds memory.
+_MOST_UNLABELLED = 50_000
+_MOST_LABELLED = 20_000
+_SURE = 0.95
+_PICTURES = 16
+_PICTURED_CLASSES = 30
+
+
+class SuggestedCrop(TypedDict):
+    """One kept crop.
+
+    Attributes:
+        box: Its id.
+        item: Its photo's path.
+        corners: Left, top, right and bottom in pixels; None for the whole photo.
+        label: A class, or ``none of these``.
+        confidence: The probability that this is right.
+        source: ``suggested``; or ``label`` for a crop that had one, whose confidence is 1.
+    """
+
+    box: int
+    item: str
+    corners: tuple[float, float, float, float] | None
+    label: str
+    confidence: float
+    source: str
+
+
+@dataclass
+class Suggest(Stage):
+    """`classes` and `encoder` take the place of the data set's own."""
+
+    classes: Sequence[str] | None = None
+    encoder: str | None = None
+    seed: int = 0
+
+    name = "suggest"
+    help = "Suggest a label for each unlabelled crop, from class names and the labels so far."
+
+    def run(
+        self, catalog: Catalog, *, ray: str | None = None, redo: bool = False
+    ) -> Listing[SuggestedCrop]:
+        from .suggester import NO_CLASS, review_order
+
+        embedder = Embedder(self.encoder or catalog.newest_encoder, device=self.device)
+        known = suggestions.teaching_labels(catalog)
+        crops = [
+            box._replace(label=known.get(box.id, ""))
+            for box in boxes(catalog, suggestions.IN_THE_POOL)
+        ]
+        if not crops:
+            raise InputError(f"{catalog.folder} has no kept crops. See `camit status`.")
+        classes = self._classes(catalog, {box.label for box in crops}, embedder)
+        features = embed_boxes(crops, embedder)
+        pool = _pool(catalog, features, classes, embedder)
+        found = _in_parts(pool, self.seed)
+
+        labels = [NONE if i == NO_CLASS else classes[i] for i in found.label.tolist()]
+        results = [
+            SuggestedCrop(
+                box=box.id,
+                item=str(box.crop.path),
+                corners=box.crop.corners,
+                label=label,
+                confidence=round(confidence, 4),
+                source="label" if box.label else "suggested",
+            )
+            for box, label, confidence in zip(
+                features.boxes, labels, found.confidence.tolist(), strict=True
+            )
+        ]
+        order = [i for i in review_order(found, pool.groups).tolist() if not features.label[i]]
+        suggestions.store(
+            catalog,
+            (
+                Suggestion(results[i]["box"], labels[i], results[i]["confidence"], embedder.name)
+                for i in order
+            ),
+        )
+        verdicts.settle_all(catalog)
+        if self.classes:
+            suggestions.remember_classes(catalog, self.classes)
+        config = {"encoder": embedder.name, "classes": len(classes), "seed": self.seed}
+        catalog.begin_stage(self.name, config)
+        catalog.commit(self.name)
+        in_order = [(features.boxes[i], results[i]) for i in order]
+        return _listing(results, in_order, {"dataset": catalog.folder, **config})
+
+    def _classes(self, catalog: Catalog, labels: set[str], embedder: Embedder) -> list[str]:
+        """Those that have labels, then the listed ones that are no other spelling of these."""
+        taught = sorted(labels - {"", NONE})
+        listed = list(self.classes or suggestions.listed_classes(catalog))
+        if not listed and not taught:
+            if self.settings.object != "car":
+                raise InputError(f"There are no labels yet. Name the {argument('classes')}.")
+            listed = self.settings.class_names()
+            say(f"No {argument('classes')} and no labels: choosing among the paper's 190 cars.")
+        spelled = {spelling_key(name) for name in (*taught, NONE)}
+        untaught = [name for name in dict.fromkeys(listed) if spelling_key(name) not in spelled]
+        if untaught and not reads_text(embedder):
+            problem = f"{embedder.name} cannot read names, and {untaught[0]!r} has no label yet."
+            if not taught:
+                raise InputError(f"{problem} Choose a text-image {argument('encoder')}.")
+            say(f"{problem} Only the {len(taught)} classes with labels are suggested.")
+            return taught
+        return taught + untaught
+
+
+def _pool(catalog: Catalog, features: Features, classes: list[str], embedder: Embedder) -> "Pool":
+    from .suggester import NO_CLASS, UNLABELLED, Pool
+
+    number = {name: i for i, name in enumerate(classes)}
+    codes = {**number, "": UNLABELLED, NONE: NO_CLASS}
+    row_of = {box.id: row for row, box in enumerate(features.boxes)}
+    return Pool(
+        x=features.embedding,
+        labels=np.array([codes[label] for label in features.label.tolist()]),
+        classes=len(classes),
+        groups=np.unique(features.groups, return_inverse=True)[1],
+        periods=features.year,
+        names=embed_names(classes, embedder) if reads_text(embedder) else None,
+        ruled_out=[
+            (row_of[box], codes[name])
+            for box, name in suggestions.rule_out_flagged(catalog)
+            if box in row_of and name in codes
+        ],
+    )
+
+
+def _in_parts(pool: "Pool", seed: int) -> "Suggested":
+    from .suggester import Suggested, suggest_labels
+
+    certain = np.ones(len(pool.labels))
+    found = Suggested(pool.labels.copy(), certain, certain.copy())
+    for rows in _parts(pool, seed):
+        place = {row: i for i, row in enumerate(rows.tolist())}
+        part = replace(
+            pool,
+            x=pool.x[rows],
+            labels=pool.labels[rows],
+            groups=pool.groups[rows],
+            periods=pool.periods[rows],
+            ruled_out=[(place[row], label) for row, label in pool.ruled_out if row in place],
+        )
+        for column, values in zip(found, suggest_labels(part, seed), strict=True):
+            column[rows] = values
+    return found
+
+
+def _parts(pool: "Pool", seed: int) -> Iterator[np.ndarray]:
+    """Random whole groups of the unlabelled rows, each part with the same labelled ones."""
+    from .suggester import UNLABELLED
+
+    rng = np.random.default_rng(seed)
+    labelled = rng.permutation(np.flatnonzero(pool.labels != UNLABELLED))[:_MOST_LABELLED]
+    rest = np.flatnonzero(pool.labels == UNLABELLED)
+    tickets = rng.random(pool.groups.max() + 1)[pool.groups[rest]]
+    if len(rest):
+        for part in np.array_split(rest[tickets.argsort()], len(rest) // _MOST_UNLABELLED + 1):
+            yield np.sort(np.r_[labelled, part])
+
+
+def _listing(
+    results: list[SuggestedCrop], in_order: list[tuple[Box, SuggestedCrop]], config: dict
+) -> Listing[SuggestedCrop]:
+    guesses = [crop for _, crop in in_order]
+    labelled = Counter(crop["label"] for crop in results if crop["source"] == "label")
+    suggested = Counter(crop["label"] for crop in guesses)
+    sure = Counter(crop["label"] for crop in guesses if crop["confidence"] >= _SURE)
+    rows = [
+        [name, f"{labelled[name]:,}", f"{suggested[name]:,}", f"{sure[name]:,}"]
+        for name, _ in (labelled + suggested).most_common()
+    ]
+    summary = "Every crop has a label, so there is nothing to suggest."
+    if guesses:
+        expected = percent(float(np.mean([crop["confidence"] for crop in guesses])))
+        summary = (
+            f"{len(guesses):,} crops have a suggestion, and by their own confidence about "
+            f"{expected}% of these are right. None counts as a label yet."
+        )
+    note = f"{summary} Next: camit review {config['dataset']}" if guesses else summary
+    columns = ["Class", "Labelled", "Suggested", f"Of those, {_SURE:.0%} sure"]
+    table = ResultTable("Suggestions", columns, rows, note)
+    return Listing([table], config, results, draw=partial(_draw, in_order), summary=summary)
+
+
+def _draw(in_order: list[tuple[Box, SuggestedCrop]], report: "Report") -> None:
+    def gallery(title: str, some: list[tuple[Box, SuggestedCrop]], note: str) -> None:
+        pictures = []
+        for box, crop in some[:_PICTURES]:
+            pictures += pictures_of(box, f"{crop['label']}, {crop['confidence']:.0%}")
+        if pictures:
+            report.gallery(title, pictures, note)
+
+    gallery("To review first", in_order, "The least sure, and one of each group.")
+    for name, _ in Counter(crop["label"] for _, crop in in_order).most_common(_PICTURED_CLASSES):
+        own = [pair for pair in reversed(in_order) if pair[1]["label"] == name]
+        gallery(name, own[:: len(own) // _PICTURES + 1], "From sure to unsure.")

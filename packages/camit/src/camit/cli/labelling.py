@@ -1,0 +1,127 @@
+"""The commands of the labelling loop: suggest, review, accept."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._shared import cli
+from .._shared.cli import (
+    DeviceOption,
+    Format,
+    FormatOption,
+    JsonOption,
+    ReportOption,
+    SeedOption,
+)
+from .._shared.console import say
+from .._shared.results import ResultTable, percent
+from ..annotate.accepting import Acceptance
+from ..dataset.catalog import own_files
+from ..pipeline import labelling
+from ..support.extras import check
+from ..support.listing import Listing
+from .options import ClassNames, Dataset, DatasetEncoder
+
+
+def suggest(
+    dataset: Dataset,
+    classes: ClassNames = None,
+    encoding: cli.EncodingOption = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write them as CSV, a row a crop.")
+    ] = None,
+    encoder: DatasetEncoder = None,
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Suggest a label for each unlabelled crop, from class names and the labels so far.
+
+    It needs no key. Run it again after a review: each verdict improves the rest.
+
+    Example: camit suggest ds --classes names.txt
+    """
+    cli.check_outputs(out, json, report, inputs=[classes, *own_files(dataset)])
+    found = labelling.suggest(
+        dataset, classes=classes, out=out, encoder=encoder, device=device, seed=seed
+    )
+    cli.publish(found, Format.text, json, report)
+
+
+def review(
+    dataset: Dataset,
+    host: Annotated[
+        str, typer.Option(help="Any but loopback needs CAMIT_REVIEW_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
+) -> None:
+    """Check suggestions and labels on a local web page, alone or with other raters.
+
+    Example: camit review ds
+    """
+    check("fastapi", "build")
+    from ..review.server import serve
+
+    serve(dataset, host, port)
+
+
+def accept(
+    dataset: Dataset,
+    precision: Annotated[
+        float, typer.Option(help="The least share of right labels, shown with 95% confidence.")
+    ] = 0.98,
+    seed: SeedOption = 0,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Accept the sure suggestions in bulk, once an audit confirms their precision.
+
+    The first run draws a sample for you to check on the review page. The second accepts.
+
+    Example: camit accept ds --precision 0.95
+    """
+    cli.check_outputs(json, report, inputs=own_files(dataset))
+    found = labelling.accept(dataset, precision=precision, seed=seed)
+    counts = (found.offered, found.audited, found.wrong, len(found.sample), found.accepted)
+    columns = ["Sure suggestions", "Audited", "Wrong", "To audit", "Accepted"]
+    summary = _in_words(found, precision, dataset)
+    table = ResultTable("Acceptance", columns, [[f"{n:,}" for n in counts]], labels=0)
+    config = {"dataset": dataset, "precision": precision, "seed": seed}
+    listing = Listing([table], config, [found._asdict()], summary=summary)
+    cli.publish(listing, Format.text, json, report)
+    say(summary)
+
+
+def _in_words(found: Acceptance, precision: float, dataset: Path) -> str:
+    if found.state == "waiting":
+        return (
+            f"Nothing is accepted yet. Check the {len(found.sample):,} crops under "
+            f'"Audit of sure ones" in `camit review {dataset}`, then run this again.'
+        )
+    if found.state == "refused":
+        return (
+            f"Nothing is accepted: with {found.wrong} wrong of {found.audited}, the audit cannot "
+            f"show {percent(precision)}%. Run `camit suggest` again, which learns from it."
+        )
+    return (
+        f"{found.accepted:,} suggestions are now labels. With 95% confidence, at least "
+        f"{percent(found.least_precision)}% of them are right."
+    )
+
+
+def verdicts(
+    dataset: Dataset,
+    form: FormatOption = Format.text,
+    json: JsonOption = None,
+    report: ReportOption = None,
+) -> None:
+    """Sum up the review: the audit's accuracy, the raters' agreement, and what is disputed.
+
+    Example: camit verdicts ds
+    """
+    cli.check_outputs(json, report, inputs=own_files(dataset))
+    from ..review.verdicts import summarise_verdicts
+
+    cli.publish(summarise_verdicts(dataset), form, json, report)

@@ -1,0 +1,77 @@
+"""When an import renames a class, what raters and models said of it follows the new name."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from .catalog import Catalog
+
+# Where a label that was judged is stored, and where a class is named; each by its box's column.
+_JUDGED = (("verdicts", "shown", "box"), ("rulings", "shown", "box"), ("boxes", "rejected", "id"))
+_NAMED = (
+    ("verdicts", "correction"),
+    ("rulings", "correction"),
+    ("boxes", "corrected"),
+    ("boxes", "accepted"),
+    ("suggestions", "suggested"),
+    ("votes", "label"),
+    ("ruled_out", "class"),
+)
+_CHANGES = """
+    FROM boxes JOIN (SELECT box, min(given) AS new FROM incoming GROUP BY box) ON boxes.id = box
+    WHERE given IS NOT NULL AND new IS NOT NULL AND box <= ?
+"""
+
+
+def renamed_classes(catalog: Catalog, last_box: int) -> dict[str, str]:
+    """The classes that the incoming records rename, as opposed to correcting some photos.
+
+    A class is renamed if most of its boxes take one other label, or if all of those that come
+    take a label that is new. Changing just the flagged ones is acting on the flags.
+    """
+    moves: dict[str, Counter[str]] = defaultdict(Counter)
+    unflagged = set()
+    flagged = "(rejected IS NOT NULL OR corrected IS NOT NULL)"
+    for old, new, count, all_flagged in catalog.execute(
+        f"SELECT given, new, count(*), min({flagged}) {_CHANGES} GROUP BY 1, 2", [last_box]
+    ):
+        moves[old][new] = count
+        if not all_flagged:
+            unflagged.add((old, new))
+    if all(set(targets) == {old} for old, targets in moves.items()):
+        return {}
+    sizes = dict(
+        catalog.execute("SELECT given, count(*) FROM boxes WHERE id <= ? GROUP BY 1", [last_box])
+    )
+    renamed = {}
+    for old, targets in moves.items():
+        ((new, count),) = targets.most_common(1)
+        most = 2 * count > sizes[old]
+        all_to_a_new_name = len(targets) == 1 and new not in sizes
+        if new != old and (most or all_to_a_new_name) and (old, new) in unflagged:
+            renamed[old] = new
+    return renamed
+
+
+def follow_renames(catalog: Catalog, renamed: Mapping[str, str]) -> None:
+    """Call it once the boxes have their new labels. All at once, so that two names can swap."""
+    if not renamed:
+        return
+
+    def new_name(column: str) -> str:
+        return f"(SELECT value FROM json_each(:names) WHERE key = {column})"
+
+    names = {"names": json.dumps(renamed)}
+    for table, column, box in _JUDGED:
+        present = f"(SELECT given FROM boxes AS own WHERE own.id = {table}.{box})"
+        catalog.execute(
+            f"UPDATE {table} SET {column} = {new_name(column)} "
+            f"WHERE {new_name(column)} = coalesce({present}, {new_name(column)})",
+            names,
+        )
+    for table, column in _NAMED:
+        catalog.execute(
+            f"UPDATE OR REPLACE {table} SET {column} = {new_name(column)} "
+            f"WHERE {new_name(column)} IS NOT NULL",
+            names,
+        )

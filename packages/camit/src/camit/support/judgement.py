@@ -1,0 +1,53 @@
+"""What several raters' verdicts on one crop add up to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+PASSED = (
+    0.5  # what a crop that was only passed with its page counts, where a deliberate verdict is 1
+)
+
+
+class Stance(NamedTuple):
+    """One rater's view: the crop is of the class `label`, or with None, just not of that shown."""
+
+    rater: str
+    label: str | None
+    deliberate: bool = True
+
+
+class Outcome(NamedTuple):
+    """`label` is None if the crop is rejected. `raters` are those who give it that label."""
+
+    label: str | None
+    raters: list[str]
+    disputed: bool = False
+
+
+def weigh(shown: str, stances: Sequence[Stance]) -> Outcome:
+    """The label that was shown stands unless the weight against it is greater.
+
+    It is disputed unless the outcome leads every other view by a whole deliberate verdict.
+    However many pass a page, they do not settle a crop against someone who looked at it.
+
+    >>> weigh("van", [Stance("ada", "bus"), Stance("bo", "van", deliberate=False)])
+    Outcome(label='bus', raters=['ada'], disputed=True)
+    """
+    weights: dict[str | None, float] = defaultdict(float)
+    for stance in stances:
+        weights[stance.label] += 1 if stance.deliberate else PASSED
+    in_favour = weights.pop(shown, 0)
+    against = sum(weights.values())
+
+    label: str | None = shown
+    if against > in_favour:
+        weights.pop(None, 0)
+        named = sum(weights.values())
+        label = next((name for name, weight in weights.items() if 2 * weight > named), None)
+        rivals = named - weights.get(label, 0)
+        close = against - in_favour < 1 or (rivals > 0 and named - 2 * rivals < 1)
+    else:
+        confirmed = any(stance.deliberate and stance.label == shown for stance in stances)
+        close = against > 0 and (in_favour - against < 1 or not confirmed)
+    return Outcome(label, sorted(s.rater for s in stances if s.label == label), close)

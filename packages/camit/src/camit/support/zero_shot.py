@@ -1,0 +1,98 @@
+"""Classes from their names alone, with a text-image model such as SigLIP 2 or CLIP."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._shared.errors import InputError
+from .distances import unit
+
+# Broad kinds of things. A photo that fits one of these better than any class is of no class.
+BACKGROUND = (
+    "animal", "bird", "cat", "dog", "fish", "insect", "reptile", "horse", "person", "crowd",
+    "plant", "flower", "tree", "leaf", "fruit", "vegetable", "mushroom", "food", "drink",
+    "car", "truck", "bus", "motorcycle", "bicycle", "boat", "airplane", "train", "machine",
+    "tool", "toy", "furniture", "clothing", "shoe", "computer", "phone", "book", "sign",
+    "building", "house", "room", "street", "bridge", "mountain", "forest", "field", "desert",
+    "beach", "lake", "river", "sky", "rock", "snow", "fabric", "wall", "pattern", "painting",
+    "drawing", "document", "screen", "logo",
+)  # fmt: skip
+# "A dog" often fits a terrier a little better than its breed does. At this margin, in logits,
+# about 1% of Oxford Pets are put in no class, and 97% of flowers, scenes and textures among them.
+_BACKGROUND_MARGIN = 1.5
+_TRUSTS = np.linspace(0, 1, 11)
+_LABEL_NOISE = 0.02  # so that one wrong label cannot discredit the names
+_TRUST_PRIOR = 3.0  # the log-likelihood that it takes to give the names up altogether
+
+
+def prompt(name: str) -> str:
+    """The sentence whose embedding stands for a class.
+
+    >>> prompt("ford_taurus")
+    'a photo of a ford taurus.'
+    """
+    return f"a photo of a {name.replace('_', ' ')}."
+
+
+def background_for(names: Sequence[str]) -> list[str]:
+    """The broad kinds that are not classes themselves."""
+    taken = {name.casefold().removesuffix("s") for name in names}
+    return [word for word in BACKGROUND if word.removesuffix("s") not in taken]
+
+
+@dataclass(frozen=True)
+class ZeroShot:
+    """Text embeddings of some classes.
+
+    Attributes:
+        names: The C classes.
+        text: An embedding for each, (C, D).
+        background: Embeddings of what is none of them, (B, D). There may be none.
+        scale: What the model learned to multiply a cosine by.
+    """
+
+    names: list[str]
+    text: np.ndarray
+    background: np.ndarray
+    scale: float
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        """For image embeddings (N, D): (N, C)."""
+        return self._against(x, self.text)
+
+    def none_logit(self, x: np.ndarray) -> np.ndarray:
+        """The log odds (N,) that an image is of none of the classes."""
+        background = self._against(x, self.background).max(1, initial=-np.inf)
+        return background - self.logits(x).max(1) - _BACKGROUND_MARGIN
+
+    def check_width(self, width: int) -> None:
+        if self.text.shape[1] != width:
+            raise InputError(
+                f"The embeddings have {width} dimensions and the encoder's have "
+                f"{self.text.shape[1]}. Name the encoder that made them."
+            )
+
+    def of(self, names: Sequence[str]) -> Self:
+        """The same for some of its classes, in that order."""
+        place = {name: i for i, name in enumerate(self.names)}
+        return replace(self, names=list(names), text=self.text[[place[name] for name in names]])
+
+    def _against(self, x: np.ndarray, text: np.ndarray) -> np.ndarray:
+        return self.scale * (unit(x, np.float32) @ unit(text, np.float32).T)
+
+
+def trust_in_names(logits: np.ndarray, labels: np.ndarray) -> float:
+    """From 0 to 1, the factor on zero-shot `logits` (N, C) that best predicts `labels` (N,).
+
+    Names such as ``class_07`` say nothing, and get 0. With no labels it is 1.
+    """
+    from scipy.special import softmax
+
+    def evidence(trust: float) -> float:
+        own = softmax(trust * logits, axis=1)[np.arange(len(labels)), labels]
+        likelihood = (1 - _LABEL_NOISE) * own + _LABEL_NOISE / logits.shape[1]
+        return float(np.log(likelihood).sum() - _TRUST_PRIOR * (1 - trust))
+
+    return float(max(_TRUSTS, key=evidence)) if len(labels) else 1.0
