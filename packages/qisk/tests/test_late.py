@@ -10,7 +10,9 @@ from sklearn.metrics import log_loss
 from qisk import QISKEstimator
 from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.benchmark.streams import generate
-from qisk.core import late, ledger, trees
+from qisk.core import late, ledger
+from qisk.core.boosting import Boosting
+from qisk.core.forest import Forest
 from qisk.core.watch import Watch
 from qisk.model import Model
 
@@ -26,7 +28,7 @@ def boxes():
 
 def test_the_forest_is_as_good_as_scikit_learn_s_even_when_grown_row_by_row(boxes):
     X, y, test_X, test_y = boxes
-    forest, rng = trees.Forest(), np.random.default_rng(0)
+    forest, rng = Forest(), np.random.default_rng(0)
     forest.fit(X[:500].T.copy(), y[:500], rng)
     forest.grow(X.T.copy(), y, 1500, rng)
     assert np.mean(forest.predict(X[-100:], y, 3).argmax(1) == y[-100:]) == 1
@@ -36,7 +38,7 @@ def test_the_forest_is_as_good_as_scikit_learn_s_even_when_grown_row_by_row(boxe
 
 def test_boosting_is_as_good_as_scikit_learn_s(boxes):
     X, y, test_X, test_y = boxes
-    (ours := trees.Boosting()).fit(X, y, 3, np.random.default_rng(0))
+    (ours := Boosting()).fit(X, y, 3, np.random.default_rng(0))
     theirs = HistGradientBoostingClassifier(max_iter=40, max_depth=4).fit(X, y)
     losses = [log_loss(test_y, p) for p in (ours.predict(test_X, 3), theirs.predict_proba(test_X))]
     assert losses[0] < losses[1] + 0.06

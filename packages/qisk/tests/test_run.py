@@ -248,6 +248,7 @@ def test_what_is_a_class(run, spellings, options, classes, message):
         lambda when: f"{when.timestamp():.0f}",
         lambda when: f"{1000 * when.timestamp():.0f}",
         lambda when: f"{when:%Y%m%d%H%M}",
+        lambda when: f"{25_569 + when.timestamp() / 86_400:.8f}",  # a spreadsheet's days
     ],
 )
 def test_times_as_numbers_read_like_times_as_text(run, spell):
@@ -255,7 +256,7 @@ def test_times_as_numbers_read_like_times_as_text(run, spell):
         when, rest = line.split(",", 1)
         return f"{spell(datetime.fromisoformat(when).replace(tzinfo=UTC))},{rest}"
 
-    assert run(map(respell, table(120)), header="c,shop,sum,class") == run(table(120))
+    assert run(map(respell, table(120)), header="date,shop,sum,class") == run(table(120))
 
 
 def test_an_encoding_is_named_and_a_repeated_target_is_refused(command, refused):

@@ -183,3 +183,11 @@ def test_a_pipe_is_answered_row_by_row_from_the_first_and_sigterm_saves(run):
     ]
     session = load_session(Path("s.npz"), "cpu")
     assert (session.model.engine.rows_, list(session.book.waiting)) == (401, ["id y"])
+
+
+def test_bare_labels_alone_and_a_table_that_breaks_off_lose_nothing(run, refused):
+    run(rows(range(30)) + rows([30], labelled=False), "--id", "id")
+    assert run(labels([30]))["labels"]["late"] == 1
+    Path("in.csv").write_text("\n".join(["id,a,b,label", *rows(range(31, 500)), "\0"]))
+    assert "line 471" in refused("qisk", "run", "in.csv", "--state", "s.npz")
+    assert load_session(Path("s.npz"), "cpu").model.engine.rows_ == 431

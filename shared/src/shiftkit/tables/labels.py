@@ -1,6 +1,7 @@
 """Reads a column of labels: which cells name a class, and which spellings are one class."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
 
@@ -57,5 +58,5 @@ def near_key(label: str) -> str:
     >>> near_key("High.") == near_key("high"), near_key(">50K") == near_key("<=50K")
     (True, False)
     """
-    bare = label.casefold().strip(" .,;:!?*'\"")
+    bare = unicodedata.normalize("NFKC", label).casefold().strip(" .,;:!?*'\"")
     return re.sub(r"(?<=[^\W\d])[-_ ]+(?=\w)", "", bare)

@@ -8,9 +8,10 @@ The combiner is a geometric mean: a softmax over a weighted sum of the heads' lo
 import numpy as np
 from numba import njit
 
+from .boosting import Boosting
 from .combiner import LINEAR, LONG, RECENT, SHORT, newton_step, softmax
+from .forest import Forest
 from .state import Part
-from .trees import Boosting, Forest
 
 # For each head: its first weight, and the floor that is added to its probabilities before the
 # logarithm. The noisier a head, the higher its floor.

@@ -48,4 +48,5 @@ class Threshold(NamedTuple):
         others = np.where(np.arange(len(classes)) == k, -1, answers.p)
         choices = np.where(answers.p[:, k] >= self.level, k, others.argmax(1))
         # With no other class seen yet, or none at all, there was nothing to decide.
-        return Answers(answers.p, np.where(answers.p.max(1) % 1 > 0, choices, answers.choices))
+        had_choice = (answers.p > 0).sum(1) > 1
+        return Answers(answers.p, np.where(had_choice, choices, answers.choices))

@@ -51,6 +51,7 @@ class Job:
         threshold = Threshold.parse(options.threshold) if options.threshold else None
         stack.enter_context(stopping_on_sigterm())
         saved = self._open_state()
+        self._resumed = saved is not None
         if self._live:
             warm_up(late=True)
             if saved and isinstance(saved.model, Model):
@@ -95,13 +96,15 @@ class Job:
                 if news:
                     self._answer(news, write=not goes_on)
             self._stream(blocks)
-        except (KeyboardInterrupt, SystemExit):
+        except (KeyboardInterrupt, SystemExit, BrokenPipeError):
             self._save()
             raise
         session.learn_joined()
         self._alerts.say_new()
         self._save()
         self._check_outcome()
+        if self._saver and not self._resumed:
+            warm_up(late=True)  # compiled now, a service that starts from this state need not wait
         config = {**asdict(self.options), **session.settings, "columns": session.schema.kinds}
         return Summary(
             {**config, "target": session.schema.target, "id": session.schema.id}, session
@@ -202,10 +205,15 @@ class Job:
         """The lines that have been `read`, and then the rest of the table."""
         while lines := list(islice(read, BLOCK)):
             yield lines
-        while (
-            rows := self._feed.take(BLOCK) if self._live else list(islice(self.table.rows, BLOCK))
-        ):
-            yield self._read(rows)
+        try:
+            while rows := self._next_rows():
+                yield self._read(rows)
+        except InputError:  # the table is damaged from here on; what came before is kept
+            self._save()
+            raise
+
+    def _next_rows(self) -> list[Row]:
+        return self._feed.take(BLOCK) if self._live else list(islice(self.table.rows, BLOCK))
 
     def _stream(self, blocks: Iterator[list[Line]]) -> None:
         session = self.session

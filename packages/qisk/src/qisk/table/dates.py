@@ -9,6 +9,7 @@ from dateutil import parser
 
 from .._shared.tables import NumberStyle
 
+DATE_KINDS = ("date-dmy", "date-mdy", "date-ymd", "date-unix", "date-excel")
 PARTS = ("time of day", "weekday", "day")
 _LOOKS = re.compile(
     r"\d{1,4}([-/.]) ?\d{1,2}\1 ?\d{2,4}|^\d{1,2}:\d\d"
@@ -22,6 +23,8 @@ _EPOCH = datetime(1970, 1, 1)
 # Unix times from 1980 to 2100, in seconds, or in thousandths, millionths or billionths of them.
 _UNIX_SECONDS = (3.15e8, 4.1e9)
 _UNIX_UNITS = (1, 1e3, 1e6, 1e9)
+_EXCEL_EPOCH = datetime(1899, 12, 30)
+_EXCEL_DAYS = (29_000, 73_000)  # from 1980 to 2100
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)?(\d\d)?)?")
 _TIME_NAME = re.compile(
     r"time|date|epoch|stamp|unix|when|day|(^|[\W_])(ts?|dt|at)($|[\W_])", re.IGNORECASE
@@ -52,9 +55,11 @@ def parse_date(cell: str, day_first: bool) -> datetime | None:
 
 
 def read_date(cell: str, kind: str, style: NumberStyle) -> datetime | None:
-    """A cell of the kind ``date-dmy``, ``date-mdy``, ``date-ymd`` or ``date-unix``."""
+    """A cell of one of the `DATE_KINDS`, or None if it does not fit."""
     if kind == "date-unix":
         return _unix_time(style.parse(cell))
+    if kind == "date-excel":
+        return _excel_date(style.parse(cell))
     if kind == "date-ymd":
         return _compact_date(cell)
     return parse_date(cell, kind == "date-dmy")
@@ -64,7 +69,9 @@ def numeric_date_kind(name: str, cells: Sequence[str], style: NumberStyle) -> st
     """The kind of a column of numbers that are times, such as 1700000000 or 20240131."""
     if not cells or _ID_NAME.search(name):
         return None
-    for kind in ("date-ymd", "date-unix"):
+    # Many amounts lie in the range of a spreadsheet's days, so only a name can vouch for those.
+    is_named_date = re.search(r"(^|[\W_])(date|datetime|timestamp|when)($|[\W_])", name.lower())
+    for kind in ("date-ymd", "date-unix", *(["date-excel"] if is_named_date else [])):
         if not all(read_date(cell, kind, style) for cell in cells):
             continue
         times = [date for cell in cells if (date := read_date(cell, kind, style))]
@@ -80,6 +87,13 @@ def _unix_time(value: float | None) -> datetime | None:
     for unit in _UNIX_UNITS:
         if value and low <= value / unit <= high:
             return _EPOCH + timedelta(seconds=value / unit)
+    return None
+
+
+def _excel_date(days: float | None) -> datetime | None:
+    low, high = _EXCEL_DAYS
+    if days and low <= days <= high:
+        return _EXCEL_EPOCH + timedelta(seconds=round(days * 86_400))
     return None
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 
 from .._shared.errors import InputError, argument, choose
 from .._shared.tables import NumberStyle, Row, Table, is_missing
-from .dates import PARTS, infer_day_first, numeric_date_kind, parse_date
+from .dates import DATE_KINDS, PARTS, infer_day_first, numeric_date_kind, parse_date
 
 SAMPLE = 200
 MIN_FITTING_SHARE = 0.9  # of a column's cells, for it to be one of numbers or of dates
@@ -17,8 +17,7 @@ NAMES_SHOWN = 12
 MAX_FRACTIONS = 20
 MIN_ROWS_FOR_TARGET = 100
 MAX_DISTINCT_SHARE = 0.95
-_DATE_KINDS = ("date", "date-dmy", "date-mdy", "date-ymd", "date-unix")
-_KINDS = {kind: kind for kind in ("number", "category", *_DATE_KINDS, "drop")}
+_KINDS = {kind: kind for kind in ("number", "category", "date", *DATE_KINDS, "drop")}
 _TARGET_NAMES = ("target", "label", "class")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
@@ -71,6 +70,9 @@ class Schema:
         self, table: Table, sample: Sequence[Row], kinds: Mapping[str, str], decimal: str | None
     ) -> None:
         """Add the table's new columns."""
+        is_later = bool(self.kinds)
+        if sample and is_later and all(row.problem for row in sample):
+            return  # a pipe's first line may be a bare label, or malformed
         columns = _cells(table, sample)
         style = self._number_style(list(chain(*columns.values())), table.separator, decimal)
         forced = {table.require(name): choose(_KINDS, kind, "type") for name, kind in kinds.items()}
@@ -82,7 +84,7 @@ class Schema:
             )
         known = {table.find(name) for name in (self.target, *self.kinds)}
         new = {i: name for i, name in enumerate(columns) if i not in known}
-        if self.kinds and not self._takes_new_columns(table, list(new.values())):
+        if is_later and not self._takes_new_columns(table, list(new.values())):
             return
         for i, name in new.items():
             cells = columns[name]
@@ -91,7 +93,7 @@ class Schema:
             if i not in forced and kind == "number":
                 kind = self._number_kind(name, cells, style)
             elif kind == "date":
-                kind = numeric_date_kind("time", cells, style) or self._date_kind(name, cells)
+                kind = numeric_date_kind("date", cells, style) or self._date_kind(name, cells)
             self.kinds[name] = kind
             if i not in forced and _is_id(cells, kind, style):
                 self.notes.append(
