@@ -52,7 +52,7 @@ def two_million(results):
     rng = np.random.default_rng(0)
     for part in range(1, 18):
         X = stream.X + rng.normal(0, 0.01, stream.X.shape)  # so that no row repeats
-        blocks, seconds = in_blocks(model, X, stream.y)
+        blocks, _ = in_blocks(model, X, stream.y)
         predicted = np.concatenate(blocks).argmax(1)
         if part in (1, 9, 17):
             with tempfile.TemporaryDirectory() as folder:
@@ -60,7 +60,6 @@ def two_million(results):
                 size = path.stat().st_size
             rows[f"{part * len(X):,}"] = {
                 "accuracy": 100 * np.mean(predicted == stream.y),
-                "µs a row": 1e6 * seconds / len(X),
                 "peak memory, MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
                 "saved, MB": size / 1e6,
             }

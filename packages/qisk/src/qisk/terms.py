@@ -1,5 +1,12 @@
-"""What the terms in qisk's reports mean, beyond those that all reports share."""
+"""What the scores are called in qisk's tables, and what those names mean."""
 
+HEADINGS = {
+    "mean_accuracy": "Mean acc.",
+    "worst_accuracy": "Worst acc.",
+    "balanced_accuracy": "Balanced",
+    "worst_balanced_accuracy": "Worst balanced",
+    "macro_f1": "Macro-F1",
+}
 TERMS = {
     "Mean acc.": "The share of all scored rows that were predicted right.",
     "Worst acc.": "The same in the window where it was lowest.",

@@ -9,19 +9,12 @@ import numpy as np
 
 from .._shared.results import ResultTable, p_value, percent, write_json
 from .._shared.stats import holm, t_interval, wilcoxon
-from ..terms import TERMS
+from ..terms import HEADINGS, TERMS
 from .protocols import Schedule
 from .results import CEILING, Fidelity, Gain, Result, short, values
 from .setup import Setup
 from .streams import Stream
 
-HEADINGS = {
-    "mean_accuracy": "Mean acc.",
-    "worst_accuracy": "Worst acc.",
-    "balanced_accuracy": "Balanced",
-    "worst_balanced_accuracy": "Worst balanced",
-    "macro_f1": "Macro-F1",
-}
 # The paper's primary score, and so the one that is tested.
 PRIMARY = "worst_balanced_accuracy"
 

@@ -47,6 +47,19 @@ def describe(rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, fastmath=True)
+def _rows_per_draw(series: np.ndarray, most: int) -> float:
+    """How many successive rows are worth one independent draw, were they an autoregression."""
+    mean = series.mean()
+    variance = (series[0] - mean) ** 2
+    covariance = 0.0
+    for i in range(1, len(series)):
+        variance += (series[i] - mean) ** 2
+        covariance += (series[i] - mean) * (series[i - 1] - mean)
+    correlation = max(covariance / (variance + 1e-12), 0.0)
+    return min((1 + correlation) / (1 - correlation), most)
+
+
+@njit(cache=True, fastmath=True)
 def _tolerance(series: np.ndarray, size: int) -> float:
     """The standard error of the mean of `size` later rows, less the mean of `series`.
 
@@ -54,17 +67,13 @@ def _tolerance(series: np.ndarray, size: int) -> float:
     """
     n = len(series)
     mean = series.mean()
-    variance = covariance = window_variance = total = 0.0
+    window_variance = total = 0.0
     for i in range(n):
-        variance += (series[i] - mean) ** 2 / n
-        if i:
-            covariance += (series[i] - mean) * (series[i - 1] - mean) / n
         total += series[i] - (series[i - size] if i >= size else 0.0)
         if i >= size - 1:
             window_variance += (total / size - mean) ** 2 / (n - size + 1)
-    correlation = max(covariance / (variance + 1e-12), 0.0)
-    rows_per_draw = min((1 + correlation) / (1 - correlation), size)
-    return np.sqrt(max(variance * rows_per_draw / size, window_variance) * (1 + size / n))
+    modelled = series.var() * _rows_per_draw(series, size) / size
+    return np.sqrt(max(modelled, window_variance) * (1 + size / n))
 
 
 @njit(cache=True)
@@ -179,11 +188,9 @@ def find_flips(
     counts = np.bincount(y)
     for j in range(len(ranks)):
         centred = ranks[j] - ranks[j].mean()
-        total = square = 0.0
-        for i in range(len(y)):
-            agreement = centred[i] * by_class[j, y[i]]
-            total += agreement
-            square += agreement**2
+        agreement = centred * by_class[j][y]
+        total = agreement.sum()
+        square = (agreement**2).sum() * _rows_per_draw(agreement, len(y))
         alone = total / np.sqrt(square + 1e-12)
         pooled = (total + last[j, 0]) / np.sqrt(square + last[j, 1] + 1e-12)
         was_linked = link[j, 0] > LINK_T * np.sqrt(link[j, 1])

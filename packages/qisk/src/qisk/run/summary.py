@@ -7,20 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .. import terms
 from .._shared.results import ResultTable, percent, write_json
 from ..model import Drift, Model
-from ..terms import TERMS
 from .session import Session
 from .tally import WINDOW
 
-HEADINGS = {
-    "mean_accuracy": "Mean acc.",
-    "worst_accuracy": "Worst acc.",
-    "balanced_accuracy": "Balanced",
-    "worst_balanced_accuracy": "Worst balanced",
-    "macro_f1": "Macro-F1",
-    "auc": "AUC",
-}
+HEADINGS = {**terms.HEADINGS, "auc": "AUC"}
 LABEL_COUNTS = {
     "late": "Joined to a row that was served earlier",
     "repeated": "Repeated, and passed over",
@@ -60,7 +53,7 @@ class Summary:
     def finding(self) -> str:
         """One sentence on how the run went."""
         tally = self.session.tally
-        alerts = f"{len(tally.alerts):,} alert(s) on features and {len(self.drifts):,} drift(s)"
+        alerts = f"{_count(len(tally.alerts), 'alert')} and {_count(len(self.drifts), 'drift')}"
         if not tally.losses and not tally.scored:
             return f"No row could be scored yet; {tally.unlabelled:,} had no label, with {alerts}."
         ours, baseline = (percent(result["mean_accuracy"]) for result in self.results)
@@ -110,7 +103,7 @@ class Summary:
             "Where labels come in runs, repeating the last one scores well; the gap counts.",
             self.config,
             finding=self.finding,
-            terms=TERMS,
+            terms=terms.TERMS,
         )
         scores, *others = self.tables(REPORTED)
         report.table(scores)
@@ -174,6 +167,10 @@ class Summary:
             label = None if i else "drift"
             axis.axvline(drift.row, color="#9ca3af", linestyle="--", label=label, zorder=1)
         axis.set(xlabel="Labelled row", ylabel="Accuracy in the window, %")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number or 'no'} {noun}s"
 
 
 def _last(most: int, count: int) -> str:
