@@ -1,76 +1,140 @@
-"""How each classifier ages on the real cars, and what the deployed model adds. Run it alone."""
+"""How each classifier ages on the real cars, and what the deployed model adds.
 
-import tempfile
-from pathlib import Path
+Name ``ageing``, ``small_classes``, ``new`` or ``deployed`` to run one.
+"""
+
+from functools import partial
 
 import numpy as np
-from common import Results, data
+from camit_data import porsches, stored
+from common import Results, parts
 from sklearn.metrics import roc_auc_score
 
 import camit
-from camit.ageing.evaluation import year_by_year
-from camit.ageing.features import embed_dataset
-from camit.classifiers import CLASSIFIERS, KernelRidge
-from camit.dataset.features import Features
+from camit.ageing.protocol import year_by_year
+from camit.classifiers import CLASSIFIERS, KernelRidge, LinearProbe, RanPAC
+from camit.classifiers.named import NamedKernelRidge
 
+SEEDS = range(3)
+ENCODERS = {"SigLIP 2": "image", "DINOv2-small": "appearance"}
 SCORES = ("a_avg", "a_crt", "a_bck", "a_fwd", "forward_error_new", "forward_error_changed")
-
-
-def splits():
-    with tempfile.TemporaryDirectory() as dataset:
-        camit.import_photos(dataset, data() / "cars/manifest.csv")
-        for seed in range(3):
-            camit.split(dataset, test_per_cell=16, seed=seed)
-            yield seed, embed_dataset(Path(dataset), camit.Model().embedder)
-
-
-def ageing(features, seed):
-    models = {name: kind(seed=seed) for name, kind in CLASSIFIERS.items()}
-    models["kernel, half the rows"] = KernelRidge(
-        budget=int(np.sum(~features.is_test)) // 2, seed=seed
-    )
-    found = {name: year_by_year(model, features) for name, model in models.items()}
-    return {
-        n: {**{k: 100 * r[k] for k in SCORES}, "seconds": r["seconds"]} for n, r in found.items()
-    }
-
-
-def deployed(features, seed):
-    """Updated year by year. It calibrates on training photos that it holds out itself."""
-    model, test = camit.Model(seed=seed), features.is_test
-    label, year, groups, aurocs = (
-        features.label[test],
-        features.year[test],
-        np.array(features.groups),
-        [],
-    )
-    for now in features.years:
-        rows = ~test & (features.year == now)
-        columns = (x[rows] for x in (features.embedding, features.label, features.year, test))
-        model.update(Features(*columns, groups=groups[rows].tolist()))
-        answers = np.array(model.predict_embeddings(features.embedding[test]), object)
-        new, score = ~np.isin(label, model.classifier.classes_), answers[:, 5].astype(float)
-        if new.any():
-            later = year > now
-            aurocs.append([roc_auc_score(new, score), roc_auc_score(new[later], score[later])])
-    median = [np.median(features.year[~test & (features.label == name)]) for name in label]
-    return {
-        "new: AUROC × 100, against all known photos": 100 * np.mean(aurocs, 0)[0],
-        "new: the same, against later years' only": 100 * np.mean(aurocs, 0)[1],
-        "known photos called new, %": 100 * np.mean(answers[:, 0] == "new"),
-        "year error": np.abs(answers[:, 2] - year).mean(),
-        "year error of the true model's median": np.abs(median - year).mean(),
-        "true year inside the range, %": 100
-        * np.mean((answers[:, 3] <= year) & (year <= answers[:, 4])),
-    }
 
 
 def mean_of(runs):
     return {key: np.mean([run[key] for run in runs]) for key in runs[0]}
 
 
+def ageing(results):
+    for encoder, array in ENCODERS.items():
+        runs = {}
+        for seed in SEEDS:
+            features, names = porsches(seed, array)
+            models = {name: kind(seed=seed) for name, kind in CLASSIFIERS.items()}
+            half = int(np.sum(~features.is_test)) // 2
+            models["kernel, half the rows"] = KernelRidge(budget=half, seed=seed)
+            if names:
+                models["kernel+names"] = NamedKernelRidge(
+                    kernel=KernelRidge(seed=seed), zero_shot=names, listed=names.names
+                )
+            for name, model in models.items():
+                found = year_by_year(model, features)
+                runs.setdefault(name, []).append({key: 100 * found[key] for key in SCORES})
+        results.add(f"Ageing, {encoder}", {name: mean_of(own) for name, own in runs.items()})
+
+
+def small_classes(results):
+    """About six rows a class, drawn at random, so that the classes are uneven."""
+    sets = {
+        "Stanford Cars, 196, CLIP": stored("clip-vit-b-32/cars"),
+        "Flowers, 102, CLIP": stored("clip-vit-b-32/flowers"),
+        "Pets, 37, CLIP": stored("clip-vit-b-32/pets"),
+        "CUB, 100, SigLIP 2": stored("siglip2-base/birds"),
+        "Stanford Cars, 97, SigLIP 2": stored("siglip2-base/cars"),
+        "Stanford Cars, 97, DINOv2": stored("siglip2-base/cars", "appearance"),
+    }
+    models = {
+        "ranpac, plain scores": partial(RanPAC, cosine=False),
+        "ranpac": RanPAC,
+        "probe": LinearProbe,
+        "kernel, plain": partial(KernelRidge, shrinkage=None, cosine=False),
+        "kernel": KernelRidge,
+    }
+    rows = {}
+    for name, (x, y, *_) in sets.items():
+        runs = []
+        for seed in SEEDS:
+            order = np.random.default_rng(seed).permutation(len(y))
+            train, test = np.split(order, [6 * len(np.unique(y))])
+            fitted = {
+                key: make(seed=seed).partial_fit(x[train], y[train]) for key, make in models.items()
+            }
+            runs.append(
+                {key: 100 * np.mean(one.predict(x[test]) == y[test]) for key, one in fitted.items()}
+            )
+        rows[name] = mean_of(runs)
+    results.add("Many small classes, right, %", rows)
+
+
+def new(results):
+    """Each model is left out in turn. The test photos of all eight are asked about."""
+    rows = {}
+    for encoder, array in ENCODERS.items():
+        features, _ = porsches(0, array)
+        test, runs = features.take(features.is_test), []
+        for name in np.unique(features.label):
+            model = camit.Model()
+            model.update(features.take(~features.is_test & (features.label != name)))
+            answers = model.predict_embeddings(test.embedding)
+            is_new = test.label == name
+            said_new = np.array([answer.label == "new" for answer in answers])
+            runs.append(
+                {
+                    "AUROC × 100": 100 * roc_auc_score(is_new, [a.new_score for a in answers]),
+                    "left out, called new, %": 100 * said_new[is_new].mean(),
+                    "known, called new, %": 100 * said_new[~is_new].mean(),
+                }
+            )
+        rows[encoder] = {**mean_of(runs), "worst AUROC × 100": min(r["AUROC × 100"] for r in runs)}
+    results.add("One model left out", rows)
+
+
+def updated_by_year(features, seed):
+    """It never sees a test photo, and calibrates on training photos that it holds out itself."""
+    model, test, aurocs = camit.Model(seed=seed), features.take(features.is_test), []
+    for now in features.years:
+        model.update(features.take(~features.is_test & (features.year == now)))
+        answers = model.predict_embeddings(test.embedding)
+        label, confidence, year, first, last, score, closest = map(
+            np.array, zip(*answers, strict=True)
+        )
+        is_new, later = ~np.isin(test.label, model.classifier.classes_), test.year > now
+        if is_new.any():
+            aurocs.append(
+                [roc_auc_score(is_new, score), roc_auc_score(is_new[later], score[later])]
+            )
+    train = features.take(~features.is_test)
+    median = [np.median(train.year[train.label == name]) for name in test.label]
+    return {
+        "new: AUROC × 100, against all known photos": 100 * np.mean(aurocs, 0)[0],
+        "new: the same, against later years' only": 100 * np.mean(aurocs, 0)[1],
+        "known photos called new, %": 100 * np.mean(label == "new"),
+        "closest class right, %": 100 * np.mean(closest == test.label),
+        "mean confidence, %": 100 * confidence.mean(),
+        "year error": np.abs(year - test.year).mean(),
+        "year error of the true model's median": np.abs(median - test.year).mean(),
+        "true year inside the range, %": 100 * np.mean((first <= test.year) & (test.year <= last)),
+    }
+
+
+def deployed(results):
+    found = {
+        encoder: mean_of([updated_by_year(porsches(seed, array)[0], seed) for seed in SEEDS])
+        for encoder, array in ENCODERS.items()
+    }
+    rows = {key: {encoder: found[encoder][key] for encoder in found} for key in found["SigLIP 2"]}
+    results.add("Deployed", rows)
+
+
 if __name__ == "__main__":
-    results = Results(__file__, encoder="facebook/dinov2-small", splits=3)
-    aged, used = zip(*((ageing(f, seed), deployed(f, seed)) for seed, f in splits()), strict=True)
-    results.add("Ageing", {name: mean_of([run[name] for run in aged]) for name in aged[0]})
-    results.add("Deployed", {key: {"value": value} for key, value in mean_of(used).items()})
+    for part in parts(ageing, small_classes, new, deployed):
+        part(Results(__file__, splits=len(SEEDS)))

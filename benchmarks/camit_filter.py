@@ -1,6 +1,6 @@
 """``camit build`` with real weights: what it keeps, which copies it finds, and its speed.
 
-Name ``build``, ``copies`` or ``speed`` to run one; run ``speed`` alone.
+Name a function at the end of this file to run only that one; run ``speed`` alone.
 """
 
 import os
@@ -18,9 +18,13 @@ from torchvision.ops import box_area, box_iou
 
 import camit
 from camit._shared.vision.images import find_images, read_image
+from camit.dataset.settings import SIGLIP
+from camit.filter.content import Content
 from camit.pipeline.opening import open_catalog
 from camit.pipeline.plan import STAGES
+from camit.pipeline.settings import Settings
 
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 VEHICLES = ("Car", "Van", "Truck")
 
 
@@ -100,19 +104,43 @@ def build(folder, results):
             "Fate of each photo's main box",
             {s: {fate: fates[s, fate] for fate in stages} for s in sets},
         )
-        checked = catalog.execute(
-            "SELECT label = 'rejected', content FROM boxes WHERE label IN ('rejected', 'cars') "
-            "AND content IS NOT NULL"
-        )
-        bad, score = np.transpose(checked.fetchall())
-        dropped = score >= catalog.settings.content.probability
-        row = {
-            "crops": len(bad),
+
+
+def content(folder, results, models=None):
+    """On whole adverts: those that their collector threw out, and some that were kept."""
+    sets = {"rejected": photos("cars/rejected"), "cars": photos("cars/photos")[::57]}
+    rows = {}
+    for name, model in (models or {"SigLIP 2, by sentences": SIGLIP}).items():
+        dataset = make(folder / f"content-{model.replace('/', '-')}", sets)
+        (dataset / "camit.toml").write_text(f"content.model = '{model}'")
+        camit.build(dataset, stages=["content"])
+        with open_catalog(dataset) as catalog:
+            checked = catalog.execute("SELECT label = 'rejected', content FROM boxes").fetchall()
+            bad, score = np.transpose(checked)
+            dropped = score >= catalog.settings.content.probability
+        rows[name] = {
+            "photos": len(bad),
             "AUROC × 100": 100 * roc_auc_score(bad, score),
             "rejected dropped, %": 100 * dropped[bad == 1].mean(),
             "cars dropped, %": 100 * dropped[bad == 0].mean(),
         }
-        results.add("Content check", {"SmolVLM-256M": row})
+    results.add(f"Content check, {' and '.join(rows)}", rows)
+
+
+def content_on_good_crops(_, results):
+    """Every one of these stored embeddings is of a whole, real car."""
+    stage = Content(Settings())
+    rows = {}
+    for name, file in (("Porsches on white", "porsche"), ("Stanford Cars crops", "cars")):
+        vectors = list(np.load(data() / f"siglip2-base/{file}.npz")["image"])
+        score = np.array([found["probability"] for found in stage.judge(vectors)])
+        dropped = score >= stage.settings.content.probability
+        rows[name] = {"photos": len(score), "dropped, %": 100 * dropped.mean()}
+    results.add("Good crops", rows)
+
+
+def content_by_questions(folder, results):
+    content(folder, results, {"SmolVLM-256M": SMOLVLM})
 
 
 def copies(folder, results):
@@ -152,9 +180,8 @@ def copies(folder, results):
 def speed(_, results):
     """The share of a stage's time that its model's own calls take; loading is left out."""
     calls = {
-        "dedupe": lambda stage: (stage.embedder.encoder, "encode"),
+        "dedupe": lambda stage: (stage.embedder.encoder.backend, "forward"),
         "detect": lambda stage: (stage.detector.network.model, "forward"),
-        "content": lambda stage: (stage.assistant.model, "generate"),
         "faces": lambda stage: (stage.finder.session, "run"),
         "occlusion": lambda stage: (stage.segmenter.model, "forward"),
     }
@@ -193,5 +220,5 @@ def time_calls(owner, name, seconds):
 
 
 if __name__ == "__main__":
-    for part in parts(build, copies, speed):
+    for part in parts(build, content, content_on_good_crops, content_by_questions, copies, speed):
         part(workspace(__file__), Results(__file__))

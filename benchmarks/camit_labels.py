@@ -16,7 +16,8 @@ import camit
 from camit._shared.vision.embedder import Embedder
 from camit.dataset.boxes import boxes as kept_boxes
 from camit.dataset.boxes import labelled
-from camit.dataset.features import DEFAULT_ENCODER, embed_boxes
+from camit.dataset.features import embed_boxes
+from camit.dataset.settings import DINO
 from camit.pipeline.opening import open_catalog
 from camit.support.distances import unit
 
@@ -33,7 +34,7 @@ def unlabelled(folder, every, settings=""):
         )
         catalog.set_note("thresholds", None)
     (folder / "camit.toml").write_text(
-        f"classes = {json.dumps(sorted(set(truth.values())))}\n{settings}"
+        f"encoder = '{DINO}'\nclasses = {json.dumps(sorted(set(truth.values())))}\n{settings}"
     )
     return truth
 
@@ -62,7 +63,7 @@ def one_seed(folder, seed):
     with open_catalog(folder, write=True) as catalog:
         boxes = list(kept_boxes(catalog))
         names, y = np.unique([truth[box.id] for box in boxes], return_inverse=True)
-        x = unit(embed_boxes(boxes, Embedder(DEFAULT_ENCODER)).embedding)
+        x = unit(embed_boxes(boxes, Embedder(DINO)).embedding)
         means = unit([x[y == c].mean(0) for c in range(len(names))])
         alike = (means @ means.T - 2 * np.eye(len(names))).argmax(1)
         shared = rng.random(len(y)) < 0.1

@@ -34,7 +34,7 @@ if __name__ == "__main__":
         writer.start()
         writer.join()
         rows = {}
-        for name in CLASSIFIERS:
+        for name in [name for name in CLASSIFIERS if name != "probe"]:  # it keeps every row
             camit = Path(sys.executable).with_name("camit")
             child = subprocess.Popen([camit, "evaluate", features, "--classifier", name])
             _, status, usage = os.wait4(child.pid, 0)

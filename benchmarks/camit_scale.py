@@ -22,7 +22,7 @@ from common import Results, data, measured, parts
 import camit
 from camit._shared.vision.embedder import Embedder
 from camit.ageing.features import embed_dataset
-from camit.dataset.features import DEFAULT_ENCODER
+from camit.dataset.settings import DINO
 from camit.pipeline.opening import open_catalog
 from camit.support.distances import unit
 from camit.support.neighbours import near_pairs
@@ -94,7 +94,7 @@ def search(folder):
     """A million vectors spread as the real cars are; 10,000 have a copy at cosine 0.9 to 0.99."""
     camit.import_photos(folder, data() / "cars/manifest.csv")
     real, rng = (
-        unit(embed_dataset(folder, Embedder(DEFAULT_ENCODER), need_split=False).embedding),
+        unit(embed_dataset(folder, Embedder(DINO), need_split=False).embedding),
         np.random.default_rng(0),
     )
     _, sizes, axes = np.linalg.svd(real - real.mean(0), full_matrices=False)

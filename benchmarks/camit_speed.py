@@ -42,7 +42,7 @@ if __name__ == "__main__":
     y, centres = torch.arange(CLASSES).repeat(EACH), 0.2 * torch.randn(CLASSES, DIMENSIONS)
     x, queries = centres[y] + torch.randn(2, len(y), DIMENSIONS)
     rows = {}
-    for model in (FeCAM(device="cpu"), RanDumb(device="cpu"), RanPAC(device="cpu")):
+    for model in (FeCAM(device="cpu"), RanDumb(device="cpu"), RanPAC(cosine=False, device="cpu")):
         (found, seconds), (expected, slow) = (
             timed(f, model, x, y, queries) for f in (ours, transcribed)
         )

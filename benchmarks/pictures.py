@@ -108,8 +108,8 @@ def headlines():
         "qisk: worst-window balanced accuracy",
         {k: streams[v]["worst of 7"] for k, v in methods.items()},
     )
-    aged = rows("camit_ageing", "Ageing")
-    methods = {"kernel": "kernel", "RanPAC": "ranpac", "FeCAM": "fecam", "NCM": "ncm"}
+    aged = rows("camit_ageing", "Ageing, SigLIP 2")
+    methods = {"kernel": "kernel", "RanPAC": "ranpac", "linear probe": "probe", "NCM": "ncm"}
     bars(
         "camit",
         "camit: A_avg over 13 years of cars",

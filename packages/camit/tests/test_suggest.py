@@ -1,6 +1,8 @@
 """From unlabelled photos to labels: suggest, verdicts, accept."""
 
 import csv
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,9 @@ import camit
 from camit.annotate import suggesting
 from camit.annotate.accepting import least_precision, sample_size
 from camit.annotate.suggester import NO_CLASS, UNLABELLED, Pool, review_order, suggest_labels
+from camit.dataset.settings import SIGLIP
+from camit.dataset.suggestions import audit_of_offer
+from camit.pipeline.opening import open_catalog
 from camit.support import zero_shot
 from camit.support.zero_shot import ZeroShot
 
@@ -175,3 +180,53 @@ def test_real_embeddings_beat_zero_shot_are_calibrated_and_survive_useless_names
     assert accuracy > plain + 0.01
     assert confidence == pytest.approx(accuracy, abs=0.05)
     assert run(text[::-1], np.where(alone % 10 == 0, truth, UNLABELLED))[0] > plain - 0.03
+
+
+def test_the_manual_s_loop_runs(configure, tiny_clip, monkeypatch, command):
+    """Its commands, with the truth given in place of each review, and then its Python."""
+    manual = (Path(__file__).parents[3] / "docs/camit.md").read_text().partition("## Deploy")[0]
+    monkeypatch.setattr(zero_shot, "BACKGROUND", ("stripes",))
+    write_photos(Path("photos/2020"), NAMES, 10)
+    for path in list(write_photos(Path("more-photos"), NAMES, 1, seed=1).glob("*/*")):
+        Path(path.parent, "2021").mkdir()
+        path.rename(path.parent / "2021" / path.name)
+    Path("names.txt").write_text("\n".join(NAMES))
+
+    def ask(path):
+        return next(name for name in NAMES if name in Path(path).parts[-3:])
+
+    def review():
+        rows = [row for row in camit.read_rows("ds") if not row["label"]]
+        with open_catalog("ds") as catalog:
+            audit = audit_of_offer(catalog)
+        wanted = audit.waiting if audit else [row["box"] for row in rows[-4:]]
+        camit.give_verdicts("ds", {r["box"]: ask(r["path"]) for r in rows if r["box"] in wanted})
+
+    configure(encoder=str(tiny_clip))
+    for line in re.findall(
+        r"^camit [^#\n]*", "".join(re.findall(r"```sh(.*?)```", manual, re.S)), re.M
+    ):
+        review() if " review " in line else command(*line.split())
+    assert camit.Model.load("model.npz").classifier.count_ == 44
+
+    shutil.rmtree("ds")
+    configure(encoder=str(tiny_clip))
+    scope = {"ask": ask}
+    exec(re.search(r"```python(.*?)```", manual, re.S)[1], scope)
+    assert [answer.closest for answer in scope["answers"]] == sorted(NAMES)
+
+
+@pytest.mark.hub
+@pytest.mark.data
+def test_the_default_encoder_with_its_real_weights(hub, data, monkeypatch, sql):
+    hub(SIGLIP)
+    monkeypatch.setattr(zero_shot, "BACKGROUND", ("car", "flower"))
+    photos = [min(data.glob(f"cars/photos/{name}/2015/*")) for name in ("911", "Cayenne")]
+    photos.append(min(data.glob("unknown/flowers/**/*.jp*g")))
+    Path("m.csv").write_text("path,year\n" + "".join(f"{path},2015\n" for path in photos))
+    camit.import_photos("ds", "m.csv")
+    names = ["Porsche 911", "Porsche Cayenne"]
+    found = camit.suggest("ds", classes=names).results
+    assert [crop["label"] for crop in found] == [*names, "none of these"]
+    camit.build("ds", stages=["content"])
+    assert max(sql("SELECT content FROM boxes WHERE id < 3")) < 0.8

@@ -56,7 +56,9 @@ class Calibration:
             return float(np.mean(sharpness * trials.own - logsumexp(sharpness * trials.best, 1)))
 
         self._sharpness = max(_SHARPNESSES, key=log_likelihood)
-        self._mix = 1 / (trials.strangeness.std(0) + 1e-6)  # each sign counts the same
+        self._mix = 1 / (trials.strangeness.std(0) + 1e-6)
+        if len(self._mix) > 2:  # the first sign is about the scores, and counts as all the others
+            self._mix[0] *= len(self._mix) - 1
         self._familiar = np.sort(trials.strangeness @ self._mix)
         # Rounding the range's ends adds half a year to each side.
         self.year_reach = max(0.0, float(np.quantile(trials.year_error, YEAR_COVERAGE)) - 0.5)

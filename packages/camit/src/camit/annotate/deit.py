@@ -57,12 +57,12 @@ class Deit(Task):
         return cross_entropy(self.logits(mixed), targets, label_smoothing=SMOOTHING)
 
     def optimiser(self, lr: float) -> torch.optim.Optimizer:
+        # Matrices and convolutions decay; biases, norms and tokens do not.
+        decaying = [p for p in self.parameters() if p.ndim in (2, 4)]
+        others = [p for p in self.parameters() if p.ndim not in (2, 4)]
         groups = [
-            {
-                "params": [p for p in self.parameters() if (p.ndim in (2, 4)) == decays],
-                "weight_decay": WEIGHT_DECAY * decays,
-            }
-            for decays in (True, False)
+            {"params": decaying, "weight_decay": WEIGHT_DECAY},
+            {"params": others, "weight_decay": 0.0},
         ]
         return torch.optim.AdamW(groups, lr)
 

@@ -10,14 +10,14 @@ from ..support.distances import unit
 
 # Stronger than the classifier's own, because some of the labels are wrong.
 RIDGE = 0.3
-_YEAR_WEIGHT, _YEAR_REACH = 0.15, 3.0
+_YEAR_WEIGHT = 0.15  # beside a unit embedding, so that the year only breaks ties
+_YEAR_REACH = 3.0  # years: about half the life of a design
 
 
 def with_years(embeddings: np.ndarray, years: np.ndarray) -> np.ndarray:
     """Unit embeddings with a smooth code of the year, since models come and go."""
-    code = np.exp(
-        -(((years[:, None] - np.arange(years.min(), years.max() + 1)) / _YEAR_REACH) ** 2)
-    )
+    apart = years[:, None] - np.arange(years.min(), years.max() + 1)  # (N, years)
+    code = np.exp(-((apart / _YEAR_REACH) ** 2))
     return np.c_[unit(embeddings), _YEAR_WEIGHT * unit(code)].astype(np.float32)
 
 

@@ -29,21 +29,26 @@ _COMPONENTS = 256  # principal components that are kept: more cost time and gain
 _ROUNDS = 4  # accuracy is flat after the third
 _SHRINKAGE = 1.0  # of the spread within classes, in mean variances
 # What each kind of evidence counts, in logits.
-_NAMES_WITH_LABELS = 0.6  # on the zero-shot logits, once every class has a few labels
-_MEANS = 18.0  # on the cosine to a class's mean
-_LABELS = 8.0  # on kernel ridge regression of the labels
+_NAMES_WITH_LABELS = 0.8  # on the zero-shot logits, once every class has a few labels
+_MEANS = 21.0  # on the cosine to a class's mean
+_LABELS = 6.0  # on kernel ridge regression of the labels
+_START = 5.0  # on that regression again, where it is all there is to start from
+_EXPECTED = 0.5  # of the zero-shot probabilities, taken off the labels before that regression
+_NONE_VERDICTS = 16.0  # on the regression of what raters say is of no class
 _FREQUENCY = 0.15  # on the log of a class's size, which keeps absent classes empty
 _LABEL_WEIGHT = 3.0  # a labelled row counts as this many in a class's mean
 _MEAN_PRIOR = 0.3  # a mean of less than about half a row fades out
-_KERNEL_SHARPNESS = 2.0
+_HALF_RELIABLE = 8.0  # rows in a class, at which the means count half
+_KERNEL_SHARPNESS = 4.0  # narrow: reviewed rows are the odd ones, and mislead further away
 _RIDGE = 0.1
 _MOST_RIDGE_ROWS = 2048
 _CONCENTRATIONS = np.geomspace(0.1, 1000, 9)
 _FOLDS = 5
-_TEMPERATURES = np.geomspace(0.5, 8, 33)
+_TEMPERATURES = np.geomspace(0.5, 8, 65)
 _TEMPERATURE_PRIOR = 8.0  # 1/(2σ²) of its logarithm: a few labels move it little
-_USUAL_TEMPERATURE = 1.7  # the kinds of evidence overlap, so their sum is too sure
-_USEFUL_TRUST = 0.3
+_OVERLAP = 0.8  # the means repeat what the names say, so the temperature rises by up to this
+_FULL_TRUST = 0.3
+_USEFUL_TRUST = 0.5
 # Without names, a row is of no class if it is this many deviations further from every label than
 # labels are from each other.
 _FAR = 5.0
@@ -91,7 +96,7 @@ def suggest_labels(pool: Pool, seed: int = 0) -> Suggested:
     teacher = _SelfTeaching(pool, seed)
     logits = teacher.logits(pool.labels)
     none = teacher.none[:, None]
-    in_class = softmax(logits / teacher.temperature(), axis=1)
+    in_class = softmax(logits / teacher.temperature(logits), axis=1)
     probabilities = np.c_[(1 - none) * in_class, none]
 
     best = probabilities.argmax(1)
@@ -125,7 +130,9 @@ class _SelfTeaching:
         self.trust = 0.0
         if pool.names:
             self.zero_shot = pool.names.logits(pool.x)
-            self.trust = trust_in_names(self.zero_shot[labelled], pool.labels[labelled])
+            fitted = trust_in_names(self.zero_shot[labelled], pool.labels[labelled])
+            # Raters see the hardest rows first, where good names look worse than they are.
+            self.trust = min(1.0, fitted / _FULL_TRUST)
         self.ruled_out = [(row, label) for row, label in pool.ruled_out if label != NO_CLASS]
         self.none = self._none_of_these()
 
@@ -136,13 +143,16 @@ class _SelfTeaching:
         weights = np.where(labels >= 0, _LABEL_WEIGHT, 1 - self.none).astype(np.float32)
         taught = self.rng.permutation(len(rows))[:_MOST_RIDGE_ROWS]
 
+        # A label that agrees with the names moves less than one that corrects them.
+        by_name = self.trust * self.zero_shot
+        residuals = known - _EXPECTED * self.trust * softmax(by_name[rows], axis=1)
+
         def from_labels(points: np.ndarray) -> np.ndarray:
-            return _LABELS * _regress(points, rows[taught], known[taught])
+            return _LABELS * _regress(points, rows[taught], residuals[taught])
 
         # The names give way as the labels come to cover the classes.
         covered = len(np.unique(labels[rows])) / self.pool.classes
-        by_name = self.trust * self.zero_shot
-        logits = by_name + (2 - self.trust) * covered * from_labels(unit(self.points, np.float32))
+        logits = by_name + _START * (1 - self.trust) * from_labels(unit(self.points, np.float32))
         by_name = (1 - covered * (1 - _NAMES_WITH_LABELS)) * by_name
         for _ in range(_ROUNDS):
             soft = softmax(self._without_ruled_out(logits), axis=1)
@@ -150,21 +160,23 @@ class _SelfTeaching:
             members = soft * weights[:, None]
             points = unit(self.points @ whitening(self.points, members, _SHRINKAGE), np.float32)
             others = members.sum(0) - members
-            logits = by_name + _MEANS * _cosine_to_means(points, members)
+            logits = by_name + _MEANS * _reliability(members) * _cosine_to_means(points, members)
             logits += _FREQUENCY * np.log(others.clip(0) + 0.5) + covered * from_labels(points)
             for context in self.contexts:
                 logits += _log_lift(context, soft * (1 - self.none[:, None]))
         return self._without_ruled_out(logits)
 
-    def temperature(self) -> float:
+    def temperature(self, logits: np.ndarray) -> float:
         """What to divide the logits by, so that a confidence is the share of right answers."""
         held_out, truth = self._cross_validated()
+        members = softmax(logits, axis=1) * (1 - self.none[:, None])
+        usual = 1 + _OVERLAP * _reliability(members)
         right = held_out.argmax(1) == truth
 
         def evidence(temperature: float) -> float:
             confidence = softmax(held_out / temperature, axis=1).max(1).clip(1e-3, 1 - 1e-3)
             likelihood = np.where(right, confidence, 1 - confidence)
-            prior = _TEMPERATURE_PRIOR * np.log(temperature / _USUAL_TEMPERATURE) ** 2
+            prior = _TEMPERATURE_PRIOR * np.log(temperature / usual) ** 2
             return float(np.log(likelihood).sum() - prior)
 
         return float(max(_TEMPERATURES, key=evidence))
@@ -198,7 +210,7 @@ class _SelfTeaching:
         rows = self.rng.permutation(np.flatnonzero(pool.labels != UNLABELLED))[:_MOST_RIDGE_ROWS]
         residuals = (pool.labels[rows] == NO_CLASS) - expit(log_odds[rows])
         correction = _regress(unit(self.points, np.float32), rows, residuals[:, None])[:, 0]
-        none = expit(log_odds + 2 * _LABELS * correction)
+        none = expit(log_odds + _NONE_VERDICTS * correction)
         none = np.where(pool.labels == UNLABELLED, none, pool.labels == NO_CLASS)
         for row, count in Counter(row for row, _ in self.ruled_out).items():
             if count == pool.classes:
@@ -222,6 +234,12 @@ def _regress(points: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> np.nd
     columns = np.exp(_KERNEL_SHARPNESS * (points @ points[rows].T - 1))  # (N, n)
     system = columns[rows] + _RIDGE * np.eye(len(rows), dtype=np.float32)
     return columns @ solve(system, targets.astype(np.float32), assume_a="pos")
+
+
+def _reliability(members: np.ndarray) -> float:
+    """From 0 to 1, by how many other rows a typical row's class has. A lone row has no mean."""
+    others = float(np.sum(members * (members.sum(0) - members)) / (members.sum() + 1e-6))
+    return others / (others + _HALF_RELIABLE)
 
 
 def _cosine_to_means(points: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -72,10 +72,10 @@ class Suggest(Stage):
 
         embedder = Embedder(self.encoder or catalog.newest_encoder, device=self.device)
         known = suggestions.teaching_labels(catalog)
-        crops = [
-            box._replace(label=known.get(box.id, ""))
-            for box in boxes(catalog, suggestions.IN_THE_POOL)
-        ]
+        crops = list(boxes(catalog, suggestions.IN_THE_POOL))
+        # These are a model's own, so they neither teach nor need a new suggestion.
+        accepted = {box.id: box.label for box in crops if box.label and box.id not in known}
+        crops = [box._replace(label=known.get(box.id, "")) for box in crops]
         if not crops:
             raise InputError(f"{catalog.folder} has no kept crops. See `camit status`.")
         classes = self._classes(catalog, {box.label for box in crops}, embedder)
@@ -89,15 +89,16 @@ class Suggest(Stage):
                 box=box.id,
                 item=str(box.crop.path),
                 corners=box.crop.corners,
-                label=label,
-                confidence=round(confidence, 4),
-                source="label" if box.label else "suggested",
+                label=accepted.get(box.id, label),
+                confidence=1.0 if box.id in accepted else round(confidence, 4),
+                source="label" if box.label or box.id in accepted else "suggested",
             )
             for box, label, confidence in zip(
                 features.boxes, labels, found.confidence.tolist(), strict=True
             )
         ]
-        order = [i for i in review_order(found, pool.groups).tolist() if not features.label[i]]
+        order = review_order(found, pool.groups).tolist()
+        order = [i for i in order if results[i]["source"] == "suggested"]
         suggestions.store(
             catalog,
             (

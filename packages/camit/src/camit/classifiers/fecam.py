@@ -31,7 +31,8 @@ class Spread:
     def add(self, rows: Tensor) -> None:
         self.count += len(rows)
         self.total += rows.double().sum(0)
-        self.rows, self._distance = torch.cat([self.rows, rows]), None
+        self.rows = torch.cat([self.rows, rows])
+        self._distance = None
         if 2 * self.count > rows.shape[1]:
             if self.products is None:
                 self.products = self.total.new_zeros(rows.shape[1], rows.shape[1])
@@ -62,12 +63,18 @@ class Spread:
     def _dual(self) -> Callable[[Tensor], Tensor]:
         """By Woodbury's identity, with Σ = Aᵀ·A for the few centred rows A (n, D)."""
         a = (self.rows - self.total / self.count) / self.count**0.5
-        v = _shrinkage(variances := a.square().sum(0))
+        variances = a.square().sum(0)
+        v = _shrinkage(variances)
         inner = a @ a.T
         inner.diagonal().add_(v)
         basis = torch.linalg.solve_triangular(torch.linalg.cholesky(inner), a, upper=False).float()
         scale = ((variances + v) / v).sqrt().float()
-        return lambda apart: _squared(z := apart.mul_(scale)) - _squared(z @ basis.T)
+
+        def distance(apart: Tensor) -> Tensor:
+            z = apart.mul_(scale)
+            return _squared(z) - _squared(z @ basis.T)
+
+        return distance
 
 
 def _shrinkage(variances: Tensor) -> float:

@@ -49,7 +49,8 @@ class Gram:
             add_lower(self.matrix, rows)
             return
         old = len(self.rows)
-        self.rows, self.labels = torch.cat([self.rows, rows]), torch.cat([self.labels, labels])
+        self.rows = torch.cat([self.rows, rows])
+        self.labels = torch.cat([self.labels, labels])
         self.matrix = torch.nn.functional.pad(self.matrix, (0, len(rows), 0, len(rows)))
         self.matrix[old:] = rows @ self.rows.T
 

@@ -62,8 +62,12 @@ class RanDumb(Classifier):
 
     def _solve(self, sums: Tensor, counts: Tensor) -> None:
         """Linear scores φ·w − μ·w/2 with Σ·w = μ, which rank classes as the distances do."""
-        n, width = self.gram_.count, self.width
-        mean, means = sums.sum(0) / n, sums / counts[:, None]
+        n = self.gram_.count
+        width = self.width
+        mean = sums.sum(0) / n  # (W,)
+        means = sums / counts[:, None]  # (C, W)
+
+        # OAS's shrinkage ρ, from the mean of Σ's diagonal and the mean of its squared entries.
         square = float(mean @ mean)
         trace = (self.gram_.trace() / n - square) / width
         entries = self.gram_.squared_norm() / n**2 - 2 * self.gram_.along(mean) / n + square**2
@@ -75,11 +79,12 @@ class RanDumb(Classifier):
         if solved is None:
             weights = means.T
         else:
-            to_means, to_mean = solved.double() / counts, solved.double().sum(1) / n
-            weights = to_means + torch.outer(to_mean, mean @ to_means) * n / (
-                1 - n * mean @ to_mean
-            )
-        self.weights_, self.offsets_ = weights.float(), (-(means * weights.T).sum(1) / 2).float()
+            to_means = solved.double() / counts  # (W, C)
+            to_mean = solved.double().sum(1) / n  # (W,)
+            correction = torch.outer(to_mean, mean @ to_means) * n / (1 - n * mean @ to_mean)
+            weights = to_means + correction
+        self.weights_ = weights.float()
+        self.offsets_ = (-(means * weights.T).sum(1) / 2).float()
 
     def _score(self, x: Tensor) -> Tensor:
         return torch.addmm(self.offsets_, self.features(x).sub_(self.origin_), self.weights_)

@@ -16,7 +16,9 @@ from torch.nn.functional import normalize
 from .base import CHUNK, Classifier, add_by_class
 from .gram import Gram
 
-_POWERS = range(-8, 9)
+_POWERS = range(-8, 9)  # of ten, for λ, as in the authors' code
+_FITTED_SHARE = 0.8  # the rest of a year's rows choose λ
+_WORTH_A_STEP = 0.999  # a smaller gain is rounding, on the plateau of tiny λ
 
 
 @dataclass(kw_only=True)
@@ -58,7 +60,7 @@ class RanPAC(Classifier):
             self.projection_: Tensor = torch.randn(shape, generator=self._generator).to(x.device)
             self.gram_ = Gram(self.width, x)
         order = torch.randperm(len(x), generator=self._generator).to(x.device)
-        cut = len(x) if self.ridge else math.ceil(0.8 * len(x))
+        cut = len(x) if self.ridge else math.ceil(_FITTED_SHARE * len(x))
         self._add(x, y, order[:cut])
         if not self.ridge:
             self.ridge_ = self._choose_ridge(x[order[cut:]], y[order[cut:]])
@@ -93,7 +95,7 @@ class RanPAC(Classifier):
             return float((scores - targets).square().sum())
 
         for step in (1, -1) if len(x) else ():
-            while error(power + step) < 0.999 * error(power):
+            while error(power + step) < _WORTH_A_STEP * error(power):
                 power += step
         return 10.0**power
 

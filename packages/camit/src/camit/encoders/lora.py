@@ -66,9 +66,12 @@ class Lora(Task):
         self, encoder: Encoder, head: Tensor, scale: float, *, epochs: int, adamw: bool
     ) -> None:
         super().__init__()
-        self.encoder, self.epochs, self.adamw = encoder, epochs, adamw
+        self.encoder = encoder
+        self.epochs = epochs
+        self.adamw = adamw
         self.merge = add_adapters(encoder)
-        self.head, self.scale = nn.Parameter(head), nn.Parameter(torch.tensor(scale))
+        self.head = nn.Parameter(head)
+        self.scale = nn.Parameter(torch.tensor(scale))
 
     def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
         features = self.encoder(pixels).float()

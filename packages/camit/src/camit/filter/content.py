@@ -31,6 +31,9 @@ PROBABILITY = Column("boxes", "content")
 KIND = Column("boxes", "content_kind", str)
 _REASONS = {"interior": "an interior", "close_up": "a close-up", "toy": "a toy or a rendering"}
 _TEXT_IMAGE_MODELS = ("clip", "siglip", "siglip2")
+# On the bad sentences' logits. It puts the default threshold where about 1% of the tight crops of
+# Stanford Cars are dropped, and far fewer of cars on white.
+_BIAS = 1.0
 Sentences = Annotated[list[str], Field(min_length=1)]
 
 
@@ -44,6 +47,7 @@ class ContentSettings(Asker):
         "a {object} seen from the front",
         "a {object} seen from the side",
         "a {object} seen from behind",
+        "the exterior of a {object}",
     ]
     """For a text-image model: what a good crop shows, and what a bad one does."""
     drop: Sentences = [
@@ -84,7 +88,7 @@ class Content(PhotoStage):
     def compute(self, jobs: list[Job], photos: list[Image.Image]) -> list[Any]:
         vectors = self.embedder.embed(box.crop for job in jobs for box in job)
         by_photo = [[next(vectors) for _ in job] for job in jobs]
-        return list(map(self._judge, by_photo))
+        return list(map(self.judge, by_photo))
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
         for box, found in zip(job, result, strict=True):
@@ -93,7 +97,7 @@ class Content(PhotoStage):
     def undo(self, catalog: Catalog) -> None:
         AskedContent(self.settings).undo(catalog)  # also sets an earlier model's replies aside
 
-    def _judge(self, vectors: list[Any]) -> list[dict[str, Any]] | Unreadable:
+    def judge(self, vectors: list[Any]) -> list[dict[str, Any]] | Unreadable:
         """For a photo's crops: the share of the softmax that the bad sentences take."""
         from scipy.special import softmax
 
@@ -104,6 +108,7 @@ class Content(PhotoStage):
         sentences = [*bad, *self._sentences(self.settings.content.keep)]
         text = self.embedder.embed_text([f"{sentence}." for sentence in sentences])
         logits = self.embedder.logit_scale * unit(np.stack(vectors)) @ unit(text).T
+        logits[:, : len(bad)] += _BIAS
         return [
             {"probability": round(float(shares.sum()), 4), "kind": bad[shares.argmax()]}
             for shares in softmax(logits, axis=1)[:, : len(bad)]

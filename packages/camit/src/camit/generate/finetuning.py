@@ -1,5 +1,6 @@
 """``camit generate train``: LoRA on a pipeline's UNet, with the year in the caption or without."""
 
+import math
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -64,7 +65,8 @@ def train_adapter(
         cache = cached_latents(pipe, photos, size, accelerator)
         rows = np.flatnonzero(cache["state"] == READY)
         captions = [caption(box.label, box.year if year_aware else None) for box in photos]
-        texts, latents = text_embeddings(pipe, captions), np.asarray(cache["latents"])
+        texts = text_embeddings(pipe, captions)
+        latents = np.asarray(cache["latents"])
         classes: dict[str, set[int]] = {}
         for box in photos:
             classes.setdefault(box.label, set()).add(box.year)
@@ -89,7 +91,10 @@ def train_adapter(
             return latents[rows[i], rng.integers(VIEWS)], texts[captions[rows[i]]]
 
         def preview(log: Log) -> None:
-            if accelerator.is_main_process and log.epoch % -(-recipe.epochs // _PREVIEWS) == 0:
+            if (
+                accelerator.is_main_process
+                and log.epoch % math.ceil(recipe.epochs / _PREVIEWS) == 0
+            ):
                 label = Counter(box.label for box in photos).most_common(1)[0][0]
                 _preview(pipe, adapter, label, out / "samples" / f"epoch-{log.epoch:04}.png")
 
@@ -132,12 +137,6 @@ def _preview(pipeline: Any, adapter: Adapter, label: str, path: Path) -> None:
     ]
     pipeline.unet.eval()
     path.parent.mkdir(parents=True, exist_ok=True)
-    sheet(
-        [
-            list(
-                Sampler(batch_size=1, steps=20, guidance=3).draw(
-                    pipeline, adapter.resolution, orders
-                )
-            )
-        ]
-    ).save(path)
+    sampler = Sampler(batch_size=1, steps=20, guidance=3)  # quick, since training waits for it
+    row = list(sampler.draw(pipeline, adapter.resolution, orders))
+    sheet([row]).save(path)

@@ -27,6 +27,7 @@ from ..dataset.pixels import open_photo
 # Two fixed random crops, the second flipped, stand in for a fresh one in each epoch.
 VIEWS = 2
 READY, UNREADABLE = 1, 2
+_PIXELS_AT_ONCE = 2**20  # four photos at 512, which the autoencoder fits in a few gigabytes
 
 
 def checksum(model: torch.nn.Module) -> str:
@@ -55,7 +56,7 @@ def cached_latents(
     )
     todo = [i for i in own if not cache["state"][i]]
     with progress("Encoding photos", len(todo)) as advance, ThreadPoolExecutor() as pool:
-        for rows in batched(todo, max(2, min(64, 2**20 // size**2))):
+        for rows in batched(todo, max(2, min(64, _PIXELS_AT_ONCE // size**2))):
             for row, views in zip(
                 rows, pool.map(lambda i: _views(photos[i], i, size), rows), strict=True
             ):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Cell = tuple[str, int]
 _BANDS = 10
+_TILE = 96  # pixels
+_PER_ROW = 10
 
 
 def column(result: dict[str, Any], key: str, **among: Any) -> np.ndarray:
@@ -100,16 +102,13 @@ def draw_scores(
     for label in _ranked(dynamics)[:2]:
         own = [year for name, year in real if name == label]
         for year in dict.fromkeys([own[0], own[len(own) // 2], own[-1]]):
-            rows = [[square(box, size) for box in real[label, year][:10]]]
+            rows = [[square(box, size) for box in real[label, year][:_PER_ROW]]]
             rows += [
-                [read_image(path) for path in drawn[label, year][:10]]
+                [read_image(path) for path in drawn[label, year][:_PER_ROW]]
                 for drawn in reversed(files.values())
             ]
-            grid = sheet(
-                [
-                    [image.resize((96, 96), Image.Resampling.LANCZOS) for image in row]
-                    for row in rows
-                ]
-            )
+            size = _TILE, _TILE
+            tiles = [[image.resize(size, Image.Resampling.LANCZOS) for image in r] for r in rows]
+            grid = sheet(tiles)
             note = f"From the top: real, {', '.join(reversed(files))}."
             report.gallery(f"{label} in {year}", [Picture(jpeg(grid, 85), "", wide=True)], note)

@@ -51,24 +51,25 @@ def evaluate_adapters(
     first = adapters[folders[0]]
     if len({(a.pipeline, a.resolution) for a in adapters.values()}) > 1:
         raise InputError("The adapters differ in pipeline or resolution. Evaluate them one by one.")
-    base, size = pipeline or first.pipeline, first.resolution
+    base = pipeline or first.pipeline
+    size = first.resolution
     train, test = whole_photos(dataset)
     with open_catalog(dataset) as catalog:
         for path, adapter in adapters.items():
             warn_if_split_changed(str(path), adapter.training.get("tested"), catalog)
     real = _embed_real([*train, *test], size, embedder)
-    cells: dict[Cell, list[int]] = {}
-    for row in np.flatnonzero(real.is_test).tolist():
-        cells.setdefault((real.boxes[row].label, real.boxes[row].year), []).append(row)
-    if not (cells := {cell: rows for cell, rows in sorted(cells.items()) if len(rows) > 1}):
+    cells = _test_cells(real)
+    if not cells:
         raise InputError(f"No class and year of {dataset} has two test photos. Split it again.")
     judge = DatedKernelRidge(device=sampler.device)
-    judge.learn(*(column[~real.is_test] for column in (real.embedding, real.label, real.year)))
+    taught = real.take(~real.is_test)
+    judge.learn(taught.embedding, taught.label, taught.year)
     dynamics = {
         name: class_drift(real, name, real.years)["dynamics"]
         for name in sorted({c[0] for c in cells})
     }
-    results = [_score("real", {c: real.embedding[rows] for c, rows in cells.items()}, None, judge)]
+    real_by_cell = {cell: real.embedding[rows] for cell, rows in cells.items()}
+    results = [_score("real", real_by_cell, None, judge)]
     files: dict[str, dict[Cell, list[Path]]] = {}
     for folder in (None, *adapters):
         dated = folder is None or adapters[folder].year_aware
@@ -78,9 +79,7 @@ def evaluate_adapters(
         counts = {cell: len(rows) for cell, rows in cells.items()}
         files[name] = _generate(base, folder, dated, counts, size, out, sampler, seed)
         drawn = {cell: _vectors(embedder, paths) for cell, paths in files[name].items()}
-        results.append(
-            _score(name, drawn, {c: real.embedding[rows] for c, rows in cells.items()}, judge)
-        )
+        results.append(_score(name, drawn, real_by_cell, judge))
     tests = [
         {
             "first": b["model"],
@@ -115,6 +114,15 @@ def evaluate_adapters(
     )
 
 
+def _test_cells(real: Features) -> dict[Cell, list[int]]:
+    """The test rows of each class and year that has the two that KID needs."""
+    cells: dict[Cell, list[int]] = {}
+    for row in np.flatnonzero(real.is_test).tolist():
+        box = real.boxes[row]
+        cells.setdefault((box.label, box.year), []).append(row)
+    return {cell: rows for cell, rows in sorted(cells.items()) if len(rows) > 1}
+
+
 def _vectors(embedder: Embedder, images: Iterable[Any]) -> np.ndarray:
     found = list(embedder.embed(images))
     for result in found:
@@ -137,9 +145,13 @@ def _embed_real(boxes: list[Box], size: int, embedder: Embedder) -> Features:
 
     with progress("Embedding real photos", len(boxes)) as advance:
         vectors = _vectors(embedder, squares())
-    columns = ([b.label for b in kept], [b.year for b in kept], [b.split == "test" for b in kept])
-    label, year, is_test = map(np.array, columns)
-    return Features(vectors, label, year, is_test.astype(bool), kept)
+    return Features(
+        embedding=vectors,
+        label=np.array([box.label for box in kept]),
+        year=np.array([box.year for box in kept]),
+        is_test=np.array([box.split == "test" for box in kept], bool),
+        boxes=kept,
+    )
 
 
 def _generate(

@@ -172,8 +172,12 @@ class _Run:
         path: Path,
         identity: dict[str, Any],
     ) -> None:
-        self.task, self.recipe, self.accelerator = task.to(device), recipe, accelerator
-        self.device, self.path, self.identity = device, path, identity
+        self.task = task.to(device)
+        self.recipe = recipe
+        self.accelerator = accelerator
+        self.device = device
+        self.path = path
+        self.identity = identity
         if accelerator.num_processes > 1 and device.type == "cuda":
             nn.SyncBatchNorm.convert_sync_batchnorm(task)
         self.half = half_type(recipe.precision, device)
@@ -181,7 +185,8 @@ class _Run:
         self.optimiser = task.optimiser(recipe.lr)
         self.log = self._resume() if path.exists() else Log()
         self.model = accelerator.prepare_model(task)
-        self.saved_at, self.save_seconds = time.perf_counter(), 0.0  # so the first epoch is saved
+        self.saved_at = time.perf_counter()
+        self.save_seconds = 0.0  # so that the first epoch is saved
 
     def step(self, batch: list[Tensor]) -> float:
         began = time.perf_counter()
