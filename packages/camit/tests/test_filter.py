@@ -16,9 +16,10 @@ from stages import Slow
 
 import camit
 from camit._shared.state import locked
+from camit._shared.vision import detectors
 from camit._shared.vision.images import read_image
 from camit.dataset.pixels import blur_faces
-from camit.filter import detectors, occlusion
+from camit.filter import occlusion
 from camit.filter.detect import DetectSettings, load_detector
 from camit.filter.faces import FaceFinder
 from camit.pipeline.opening import open_catalog
@@ -286,7 +287,7 @@ def test_yolo_runs_through_ultralytics_and_never_runs_a_file_s_code(outside):
     script = """
 import pathlib, pytest, torch, camit
 from PIL import Image
-from camit.filter.detectors import Yolo
+from camit._shared.vision.detectors import Yolo
 from camit.filter.detect import DetectSettings, load_detector
 with pytest.raises(camit.InputError, match="Cannot load"):
     Yolo(str(pathlib.Path("absent.pt").resolve()), 0.25, "cpu")

@@ -20,6 +20,7 @@ class Backend(nn.Module):
     std: Sequence[float]
     squash: bool  # trained on images stretched to a square, not cropped to one
     has_text: bool = False
+    lower_case: bool = False  # whether text must be put in lower case for the tokenizer
     model: Any
     weights_file = "model.safetensors"
 
@@ -106,6 +107,8 @@ class Transformers(Backend):
         self.squash = not cropped and bool(shape.get("height"))
         self._options = {"interpolate_pos_encoding": True} if self.size != native else {}
         self.has_text = hasattr(self.model, "get_text_features")
+        # SigLIP was trained on lower case, and SigLIP 2's tokenizer leaves that to the caller.
+        self.lower_case = self.model.config.model_type.startswith("siglip")
         if self.has_text:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 folder, trust_remote_code=False
@@ -122,8 +125,7 @@ class Transformers(Backend):
 
     def tokenize(self, texts: list[str]) -> Tensor:
         length = self.model.config.text_config.max_position_embeddings
-        # SigLIP was trained on lower case, and SigLIP 2's tokenizer leaves that to the caller.
-        if self.model.config.model_type.startswith("siglip"):
+        if self.lower_case:
             texts = [text.lower() for text in texts]
         return self._tokenizer(
             texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt"

@@ -15,6 +15,8 @@ _TAKEOUT_LENGTH = 46
 
 def exif_date(image: Image.Image) -> str:
     """As ``2019-05-31 14:03:00``, or an empty string."""
+    if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it to look
+        return ""
     exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
     # Not the plain DateTime, which is when the file was last edited.
     for tag in (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from .cache import EmbeddingCache, cache_home
 from .checkpoint import Checkpoint, locate
-from .images import ImageSource, UnreadableImage, content_digest, read_bytes
+from .images import ImageSource, UnreadableImage, content_digest, date_taken, read_bytes
 from .loader import batched, prefetch
 from .pixels import decode_for_model, square
 from .precision import float32_forced
@@ -40,6 +41,7 @@ class Embedded(NamedTuple):
     source: ImageSource
     key: bytes
     vectors: list[np.ndarray]
+    taken: str = ""
 
 
 class Embedder:
@@ -107,8 +109,25 @@ class Embedder:
     @cached_property
     def logit_scale(self) -> float:
         """What the model learned to multiply an image-text cosine by."""
-        key = derived_key(b"logit scale", "")
-        return float(self.cached([key], lambda _: np.array([[self.encoder.logit_scale]]))[0, 0])
+        return self._fact("logit scale", lambda encoder: encoder.logit_scale)
+
+    @cached_property
+    def has_text(self) -> bool:
+        return bool(self._fact("has text", lambda encoder: encoder.backend.has_text))
+
+    @cached_property
+    def width(self) -> int:
+        """The number of dimensions of an embedding."""
+
+        def measure(encoder: "Encoder") -> int:
+            return encoder.encode(np.zeros((1, 3, encoder.size, encoder.size), np.uint8)).shape[1]
+
+        return int(self._fact("width", measure))
+
+    def _fact(self, name: str, find: Callable[["Encoder"], float]) -> float:
+        """A number about the model, cached so that a run which needs no model loads none."""
+        key = derived_key(name.encode(), "")
+        return float(self.cached([key], lambda _: np.array([[find(self.encoder)]]))[0, 0])
 
     def embed(self, images: Iterable[ImageSource]) -> Iterator[np.ndarray | UnreadableImage]:
         """Yield each image's raw embedding (D,), or why it has none, in order."""
@@ -134,7 +153,7 @@ class Embedder:
 
 
 def embed_images(
-    embedders: Sequence[Embedder], images: Iterable[ImageSource]
+    embedders: Sequence[Embedder], images: Iterable[ImageSource], *, with_dates: bool = False
 ) -> Iterator[Embedded | UnreadableImage]:
     """Embed each image with every encoder, in order. Its file is read and decoded once.
 
@@ -146,7 +165,7 @@ def embed_images(
     def batch_size() -> int:
         return max(embedder.batch_size for embedder in embedders)
 
-    jobs = prefetch(partial(_load, embedders), images, ahead=lambda: 2 * batch_size())
+    jobs = prefetch(partial(_load, embedders, with_dates), images, ahead=lambda: 2 * batch_size())
     running: _Batch | None = None
     for group in _groups(jobs, batch_size):
         batch = _Batch(embedders, group)
@@ -168,12 +187,18 @@ class _Job:
     key: bytes
     vectors: dict[int, np.ndarray] = field(default_factory=dict)
     pixels: dict[int, np.ndarray] = field(default_factory=dict)
+    taken: str = ""
 
 
-def _load(embedders: Sequence[Embedder], source: ImageSource) -> _Job | UnreadableImage:
+def _load(
+    embedders: Sequence[Embedder], with_dates: bool, source: ImageSource
+) -> _Job | UnreadableImage:
     try:
         data = read_bytes(source) if isinstance(source, str | os.PathLike) else None
         job = _Job(source, content_digest(source, data))
+        if with_dates and isinstance(source, str | os.PathLike):
+            with suppress(UnreadableImage):  # decoding names a bad file; a bad date is none
+                job.taken = date_taken(Path(source), data)
         for i, embedder in enumerate(embedders):
             if (vector := embedder.cache.get(job.key)) is not None:
                 job.vectors[i] = vector
@@ -235,7 +260,7 @@ class _Batch:
                 yield outcome
             else:
                 vectors_in_order = [outcome.vectors[i] for i in sorted(outcome.vectors)]
-                yield Embedded(outcome.source, outcome.key, vectors_in_order)
+                yield Embedded(outcome.source, outcome.key, vectors_in_order, outcome.taken)
 
 
 def derived_key(base: bytes, variant: str) -> bytes:

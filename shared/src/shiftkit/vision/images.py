@@ -216,14 +216,24 @@ def _as_seen(image: Image.Image) -> Image.Image:
     return rgb if turn is None else rgb.transpose(turn)
 
 
-def date_taken(path: Path) -> str:
+def upright_size(path: Path) -> tuple[int, int]:
+    """The width and the height of a photo as it is seen. A JPEG is not decoded for this."""
+    data = read_bytes(path)
+    with decoding(path), _open(data) as image:
+        if image.format not in ("JPEG", "MPO"):
+            return _as_seen(image).size
+        on_its_side = orientation_of(image) in (5, 6, 7, 8)
+        return (image.height, image.width) if on_its_side else image.size
+
+
+def date_taken(path: Path, data: bytes | None = None) -> str:
     """When the photo was taken, as ``2019-05-31 14:03:00``, or an empty string."""
     with decoding(path):
         try:
-            with Image.open(path, formats=_FORMATS) as image:
+            with Image.open(io.BytesIO(data) if data else path, formats=_FORMATS) as image:
                 date = exif_date(image)
         except UnidentifiedImageError:
-            read_image(path)  # fails too, unless it is a TIFF that Pillow does not know
+            read_image(path, data=data)  # fails too, unless it is a TIFF that Pillow does not know
             date = ""
     return date or takeout_date(path)
 

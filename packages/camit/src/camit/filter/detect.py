@@ -20,7 +20,7 @@ from ..stages.running import PhotoStage
 from ..stages.work import Job
 
 if TYPE_CHECKING:
-    from .detectors import Detector
+    from .._shared.vision.detectors import Detector
 
 LEAST_SCORE = 0.25  # boxes below this are not stored, so no threshold can be lower
 # Fixed, so that the choice of the chief object and of occluders does not hang on a threshold.
@@ -38,7 +38,7 @@ class DetectSettings(Section):
 
 
 def load_detector(settings: DetectSettings, device: str) -> "Detector":
-    from .detectors import Detector
+    from .._shared.vision.detectors import Detector
 
     return Detector(settings.model, settings.labels, least_score=LEAST_SCORE, device=device)
 

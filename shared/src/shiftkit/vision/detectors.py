@@ -3,19 +3,25 @@
 import os
 import re
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import torch
 from PIL import Image
 from torchvision.ops import nms
 
-from .._shared.errors import InputError, choose
-from .._shared.vision.cache import cache_home
-from .._shared.vision.device import pick_device
-from .._shared.vision.embedder import batched
-from ..support.extras import need
-from ..support.pretrained import load_pretrained
+from ..errors import InputError, choose
+from .cache import cache_home
+from .checkpoint import locate, model_folder
+from .device import pick_device
+from .loader import batched
+from .pretrained import load_pretrained
 
+_YOLO = re.compile(r"yolo11[nsmlx]|.*\.pt")
+_FIX = "Name another detector, or a folder that holds one."
+# Of two boxes that overlap more than this, only the surer is kept.
 _OVERLAP = 0.7
 # DETR enlarges to 800 pixels, but was trained from 480 up; a small photo gains nothing beyond.
 _ENLARGED = 480
@@ -41,7 +47,7 @@ class Transformers:
     def __init__(self, name: str, least_score: float, device: str) -> None:
         self.least_score = least_score
         self.model, self.processor = load_pretrained(
-            "AutoModelForObjectDetection", "AutoImageProcessor", name, device, "detect"
+            "AutoModelForObjectDetection", "AutoImageProcessor", name, device, _FIX
         )
         self.names = self.model.config.id2label
 
@@ -78,21 +84,27 @@ class Yolo:
             YOLO_VERBOSE="false",
             ULTRALYTICS_SAFE_LOAD="true",
         )
-        ultralytics = need("ultralytics", "yolo")
+        if find_spec("ultralytics") is None:
+            raise InputError("YOLO needs Ultralytics, which is AGPL-3.0: pip install ultralytics")
+        ultralytics: Any = import_module("ultralytics")
         if not getattr(ultralytics.utils, "SAFE_LOAD", False):
             raise InputError(
                 "Ultralytics would run code from the weights. "
-                "Upgrade it, and let camit import it first."
+                "Upgrade it, and do not import it before this package does."
             )
         ultralytics.settings.update({"sync": False})
         try:
-            self.model = ultralytics.YOLO(name if name.endswith(".pt") else home / f"{name}.pt")
+            weights = Path(name) if name.endswith(".pt") else home / f"{name}.pt"
+            if not weights.exists() and not name.endswith(".pt"):
+                # Once only: left to itself, it retries for minutes where there is no network.
+                ultralytics.utils.downloads.attempt_download_asset(weights, retry=0)
+            self.model = ultralytics.YOLO(weights.resolve(strict=True))
         except Exception as error:  # its downloader and loader have many ways to fail
             raise InputError(
-                f"Cannot load {name} ({type(error).__name__}). "
-                "Give detect.model the path of its .pt file."
+                f"Cannot load {name} ({type(error).__name__}). Give the path of its .pt file."
             ) from error
-        self.names, self.device = self.model.names, pick_device(device)
+        self.names = self.model.names
+        self.device = pick_device(device)
 
     def __call__(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
         found = self.model.predict(
@@ -102,15 +114,16 @@ class Yolo:
 
 
 class Detector:
-    """Finds the classes in `labels`, the likeliest first."""
+    """Finds the classes in `labels`, or all that it knows if that is None; the likeliest first."""
 
     def __init__(
-        self, model: str, labels: Sequence[str], *, least_score: float, device: str
+        self, model: str, labels: Sequence[str] | None, *, least_score: float, device: str
     ) -> None:
-        yolo = re.fullmatch(r"yolo11[nsmlx]|.*\.pt", model)
-        self.network: Network = (Yolo if yolo else Transformers)(model, least_score, device)
+        kind = Yolo if _YOLO.fullmatch(model) else Transformers
+        self.network: Network = kind(model, least_score, device)
         ids = {name: key for key, name in self.network.names.items()}
-        self.wanted = torch.tensor([choose(ids, name, "detector class") for name in labels])
+        wanted = ids if labels is None else labels
+        self.wanted = torch.tensor([choose(ids, name, "detector class") for name in wanted])
         self.at_once = 1 if pick_device(device).type == "cpu" else 8
 
     def __call__(self, images: Sequence[Image.Image]) -> list[list[Detection]]:
@@ -139,3 +152,10 @@ class Detector:
             )
             for x1, y1, x2, y2, score, kind in kept
         ]
+
+
+def fingerprint(model: str) -> str:
+    """Equal for two names of the same weights."""
+    if _YOLO.fullmatch(model):
+        return locate(model).fingerprint if Path(model).is_file() else model
+    return locate(str(model_folder(model, _FIX))).fingerprint
