@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from labels_file import read
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ["costa", "qisk", "camit"]
@@ -52,3 +53,7 @@ def test_demo(package, score, least, command, hub):
         hub("facebook/dinov2-small")
     assert "demo/report.html" in command(package, "demo", "--out", "demo").err
     assert json.loads(Path("demo/results.json").read_text())["results"][-1][score] > least
+    if package == "costa":
+        hub("google/siglip2-base-patch16-224")
+        labels = [row["label"] for row in read("demo/labels.csv")]
+        assert labels == ["flower", "pagoda", "unknown"] * 5

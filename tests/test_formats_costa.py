@@ -1,5 +1,6 @@
 """What costa stored opens whole, and what is from the future is refused."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -32,3 +33,21 @@ def test_a_newer_or_torn_file_is_named_and_left_alone(refused):
     check_newer_and_torn(
         "costa-state.npz", "costa classify second.npz --state costa-state.npz --out l.csv", refused
     )
+
+
+def test_what_version_1_learned_and_answered_goes_on(command):
+    old = load_state(Path("costa-state.npz"), kind="costa classifier state", version=1)
+    command("costa", "classify", "first.npz", "--state", "costa-state.npz", "--out", "l.csv")
+    assert column("l.csv", "label") == old["answered_labels"]
+    assert column("l.csv", "closest") == ["fox", "owl"] * 10
+    new = load_state(Path("costa-state.npz"), kind="costa classifier state", version=2)
+    remembered = [state["learned"]["memory_"] for state in (old, new)]
+    np.testing.assert_array_equal(remembered[0]["features_"][:20], remembered[1]["joined_"][:20])
+    assert remembered[1]["seen_"] == 20
+
+
+def test_version_2_with_a_second_view_and_a_correction(command):
+    folder = Path(__file__).with_name("formats") / "2/costa-2"
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    command("costa", "classify", "two-views.npz", "--state", "state.npz", "--second-pass")
+    assert column("labels.csv", "label") == ["barn owl", "barn owl"] + ["fox", "barn owl"] * 9

@@ -1,14 +1,18 @@
 """Imports point one way: command line, workflows, algorithms, shiftkit."""
 
 import ast
+import sys
 import tomllib
 from fnmatch import fnmatch
 from functools import cache
 from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("costa", "qisk", "camit")
@@ -104,7 +108,18 @@ def test_each_part_imports_only_from_its_own_layer_and_those_below(package):
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_there_is_no_import_cycle(package):
-    if LAYOUTS[package].get("allow_cycles"):
-        pytest.skip("this package's layout allows cycles")
     edges = {module: imported - {module} for module, imported in graph(package).items()}
     TopologicalSorter(edges).prepare()  # raises CycleError, which names the cycle
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_every_library_that_is_imported_is_declared(package):
+    project = tomllib.loads((ROOT / "packages" / package / "pyproject.toml").read_text())["project"]
+    extras = project.get("optional-dependencies", {}).values()
+    lines = [*project["dependencies"], *(line for extra in extras for line in extra)]
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
+    own = [module for module in graph(package) if "._shared" not in module]
+    imported = {name.partition(".")[0] for module in own for name in reached(package, module)}
+    distributions = packages_distributions()
+    for name in imported - sys.stdlib_module_names - {package}:
+        assert declared & set(map(canonicalize_name, distributions[name])), name

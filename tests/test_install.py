@@ -12,7 +12,7 @@ import pytest
 from tiny_models import save_dino
 from tiny_pipeline import train_pipeline
 
-from camit.synthetic import write_cars
+from camit.collect.synthetic import write_cars
 
 ROOT = Path(__file__).parents[1]
 UV = os.environ.get("UV", "uv")
@@ -50,6 +50,8 @@ def environment(*requirements, python=sys.executable):
 def demo(package, out):
     run(f"env/bin/{package}", "demo", "--out", out)
     assert Path(out, "report.html").stat().st_size > 10_000
+    if package == "costa":  # its part by name is left out, not failed, if the encoder will not load
+        assert Path(out, "labels.csv").read_text().count(",flower,") >= 5
 
 
 @pytest.mark.parametrize("package", ["qisk", "costa", "camit"])
@@ -105,21 +107,13 @@ def test_each_extra_of_camit(extra):
         assert (refused.returncode, "camit[build]" in refused.stderr) == (2, True)
 
 
-def test_qisk_at_its_lower_bounds():
-    shutil.copytree(
-        ROOT / "packages/qisk", "qisk"
-    )  # its dependencies count as direct only in a source
-    environment(
-        "--resolution",
-        "lowest-direct",
-        "--only-binary",
-        ":all:",
-        "-r",
-        "qisk/pyproject.toml",
-        "pip>=24",
-        wheel("qisk"),
-    )
-    demo("qisk", "demo")
+@pytest.mark.parametrize("package", ["qisk", "costa", "camit"])
+def test_at_the_lower_bounds(package):
+    # Its dependencies count as direct only in a source.
+    shutil.copytree(ROOT / "packages" / package, "source")
+    lowest = ["--resolution", "lowest-direct", "--only-binary", ":all:"]
+    environment(*lowest, "-r", "source/pyproject.toml", "pip>=24", wheel(package))
+    demo(package, "demo")
 
 
 def test_qisk_s_torch_extra():
@@ -138,4 +132,8 @@ def test_a_checkout_that_stored_the_link_as_text_and_another_distribution_name()
     assert Path("clone/packages/costa/src/costa/_shared").is_file()
     project = Path("clone/packages/costa/pyproject.toml")
     project.write_text(project.read_text().replace('name = "costa"', 'name = "costa-tta"'))
-    assert "costa/_shared/report.html" in zipfile.ZipFile(wheel("costa", Path("clone"))).namelist()
+    built = wheel("costa", Path("clone"))
+    assert "costa/_shared/report.html" in zipfile.ZipFile(built).namelist()
+    environment(built)
+    demo("costa", "demo")
+    assert json.loads(Path("demo/results.json").read_text())["environment"]["costa"][0].isdigit()

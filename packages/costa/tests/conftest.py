@@ -17,6 +17,11 @@ class World:
         self.names = [f"class {i}" for i in range(classes)]
         self.text = unit(0.2 * self.common + 0.9 * self.wording + 0.3 * self.meaning[:classes])
 
+    def words(self, count=200):
+        """Text of things that are not in the images, then of the four kinds that have no class."""
+        meanings = np.vstack([self.rng.normal(0, 0.035, (count, 64)), 0.3 * self.meaning[-4:]])
+        return unit(0.2 * self.common + 0.9 * self.wording + meanings).astype("f4")
+
     def images(self, labels, views=1):
         """Label −1 draws from four kinds that have no class."""
         kinds = np.where(labels < 0, self.rng.integers(-4, 0, len(labels)), labels)
@@ -53,3 +58,10 @@ def photos():
     write_photos(Path("examples"), COLOURS, 4, seed=2)
     write_photos(Path("unknown"), ["stripes"], 30, seed=3)
     return "--id", "stream", "--ood", "unknown"
+
+
+@pytest.fixture
+def classify(command, photos, tiny_clip):
+    Path("unknown/stripes").rename("stream/stripes")
+    Path("names.txt").write_text("\n".join(COLOURS))
+    return lambda *args: command("costa", "classify", *args, "--encoder", tiny_clip)

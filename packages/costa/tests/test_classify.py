@@ -1,4 +1,3 @@
-import csv
 import io
 import json
 import signal
@@ -8,28 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from labels_file import read, share_right
 from tiny_models import COLOURS, draw, save_dino, write_photos
 
 import costa
 from costa._shared.tables import read_names
 from costa.methods.plus import CostaPlus
-from costa.sorting.knowledge import name_key
-
-
-def read(path="labels.csv"):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
-
-
-def share_right(rows):
-    truth = (Path(row["item"]).parent.name.replace("stripes", "unknown") for row in rows)
-    return np.mean([row["label"] == name for row, name in zip(rows, truth, strict=True)])
-
-
-@pytest.fixture
-def classify(command, photos, tiny_clip):
-    Path("unknown/stripes").rename("stream/stripes")
-    Path("names.txt").write_text("\n".join(COLOURS))
-    return lambda *args: command("costa", "classify", *args, "--encoder", tiny_clip)
+from costa.names import name_key
 
 
 @pytest.mark.parametrize(
@@ -45,7 +29,7 @@ def test_a_folder_is_labelled_in_order_and_bad_files_are_listed(classify, classe
         Path("stream", name).write_text("x")
     printed = classify("stream", *classes, "--json", "out.json", "--report", "r.html")
     rows = read()
-    assert list(rows[0]) == ["item", "label", "confidence", "unknown_score"]
+    assert list(rows[0])[:4] == ["item", "label", "confidence", "unknown_score"]
     assert [row["item"] for row in rows[:2]] == ["stream/blue/0.png", "stream/blue/1.png"]
     assert (len(rows), share_right(rows) > 0.9) == (70, True)
     assert len(json.loads(Path("out.json").read_text())["skipped"]) == 3
@@ -69,7 +53,8 @@ def test_state_skips_what_is_done_and_takes_a_new_class(classify, monkeypatch):
     write_photos(Path("stream/z"), ["yellow"], 5, seed=9)
     Path("yellow").rename("examples/yellow")
     classify("stream", "--examples", "examples", "--state", "s.npz")
-    assert (sum(seen), read()[:70]) == (5, first)
+    assert sum(seen) == 5
+    assert [[*row.values()][:5] for row in read()[:70]] == [[*row.values()][:5] for row in first]
     assert {row["label"] for row in read()[70:]} == {"yellow"}
     classify("stream", "--state", "s.npz", "--second-pass")
     assert share_right(read()) > 0.9

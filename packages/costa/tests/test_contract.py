@@ -12,9 +12,9 @@ from costa._shared.state import load_state, save_state
 from costa._shared.vision.embedder import Embedder
 from costa.benchmark.evaluation import Episode, evaluate
 from costa.benchmark.streams import Stream
-from costa.image_sets import PhotoSet, StoredSet
+from costa.inputs.image_sets import PhotoSet, StoredSet
+from costa.inputs.prompts import DEFAULT_TEMPLATES, text_prototypes
 from costa.methods import METHODS
-from costa.prompts import DEFAULT_TEMPLATES, text_prototypes
 
 ON_PHOTOS = {
     "tent": "tent:batch_size=8",
@@ -28,7 +28,10 @@ def case(request, world):
     """A method's name, and a stream long enough to pass its warm-up."""
     name = request.param
     if name in ON_PHOTOS:
-        embedder, rng = Embedder(request.getfixturevalue("tiny_clip")), np.random.default_rng(0)
+        embedder, rng = (
+            Embedder(request.getfixturevalue("tiny_clip"), device="cpu"),
+            np.random.default_rng(0),
+        )
         truth, names = rng.integers(-1, 4, 48), list(COLOURS)
         images = PhotoSet([draw([*names, "stripes"][y], rng) for y in truth], embedder)
         images.prepare(range(len(truth)))
@@ -37,7 +40,10 @@ def case(request, world):
     else:
         embeddings, truth = world.stream(1900, views=3)
         images, noise = StoredSet(Path(), embeddings), world.rng.normal(size=(8, 64)).astype("f4")
-        task = costa.Task(names=world.names, text=world.text, noise=lambda: noise)
+        words = world.words()
+        task = costa.Task(
+            names=world.names, text=world.text, noise=lambda: noise, nouns=lambda: words
+        )
         if name == "fixed-threshold":
             labels = np.arange(32) % 8
             task = replace(
@@ -85,3 +91,14 @@ def test_state_restores_exactly_and_stops_growing(case):
     answer(method, episode)
     # On the short stream of photos, two windows of scores are still filling.
     assert size_of(method.state_dict()) - full <= (2 * len(episode) if len(episode) < 512 else 0)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("spec", ON_PHOTOS.values())
+def test_gradient_methods_answer_on_cuda_as_on_the_cpu(spec, photos, tiny_clip):
+    labels = []
+    for device in ("cpu", "cuda"):
+        places = {"id": "stream", "ood": "unknown", "cache": Path(device)}
+        setup = costa.Setup(**places, encoder=str(tiny_clip), device=device)
+        labels.append(costa.compare(setup, [spec]).samples[0].traces[spec].answers.label)
+    assert np.mean(labels[0] == labels[1]) > 0.9

@@ -1,5 +1,7 @@
 """Each formula against autograd, torch's optimisers, or a plain loop."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -12,14 +14,14 @@ from torch.nn import functional as F
 import costa
 from costa._shared.vision.embedder import Embedder
 from costa.crops import crop_box, random_crops
+from costa.inputs.prompts import DEFAULT_TEMPLATES, text_prototypes
 from costa.maths import unit
-from costa.methods.caches import EntropyCache
-from costa.methods.detector import LinearDetector
-from costa.methods.discriminant import Discriminant
-from costa.methods.optimisers import Adam, Nesterov
-from costa.methods.residuals import Prototypes
-from costa.methods.threshold import two_means_cut
-from costa.prompts import DEFAULT_TEMPLATES, text_prototypes
+from costa.methods.parts.caches import EntropyCache
+from costa.methods.parts.detector import LinearDetector
+from costa.methods.parts.optimisers import Adam, Nesterov
+from costa.methods.parts.residuals import Prototypes
+from costa.methods.parts.threshold import two_means_cut
+from costa.methods.plus.space import Space
 
 
 @given(st.lists(st.integers(0, 999), min_size=2, max_size=40, unique=True), st.booleans())
@@ -162,20 +164,15 @@ def test_costa_learns_nothing_from_a_rejected_image_and_encodes_no_view_of_it(wo
     assert set(method.remembered()[0]) <= set(accepted)
 
 
-def test_the_discriminant_is_shrunk_lda():
-    rng = np.random.default_rng(0)
-    x, y = unit(rng.normal(size=(200, 5))).astype("f4"), rng.integers(3, size=200)
-    model = Discriminant(3, np.zeros((0, 5), "f4"), np.zeros(0, int))
-    model.learn(x, np.eye(3, dtype="f4")[y])
-    model.refit_covariance(all_shown=False)
-    model.refit_means()
-    covariance, shrink = np.cov(x.T, bias=True), 0.5 + 5 / 200
-    precision = np.linalg.inv(covariance + shrink * np.trace(covariance) / 5 * np.eye(5))
-    centred = x - x.mean(0)
-    means = np.stack([centred[y == c].sum(0) / (np.sum(y == c) + 4) for c in range(3)])
-    apart = centred[:, None] - means
-    distance = np.einsum("ncd,de,nce->nc", apart, precision, apart) * (1 + shrink) ** 0.5
-    np.testing.assert_allclose(np.diff(model.logits(x)), np.diff(-distance / 2), atol=1e-4)
+def test_the_space_for_classes_is_that_of_a_shrunk_mahalanobis_distance():
+    x = (np.random.default_rng(0).normal(size=(200, 5)) * [1, 2, 3, 4, 5]).astype("f4")
+    (space := Space(5, 0)).fit(x, np.arange(200) % 4, local=False)
+    covariance = np.cov(x.T)
+    precision = np.linalg.inv(covariance + (1 + 5 / 200) * np.trace(covariance) / 5 * np.eye(5))
+    products = (x - x.mean(0)) @ precision @ (x - x.mean(0)).T
+    lengths = np.sqrt(products.diagonal())
+    found = space.project(x)
+    np.testing.assert_allclose(found @ found.T, products / np.outer(lengths, lengths), atol=1e-4)
 
 
 def test_crops_match_pillow():
@@ -194,7 +191,11 @@ def test_crops_match_pillow():
 @pytest.fixture
 def blurred(tiny_clip):
     """A task on the tiny CLIP, and images between two colours, so that there is entropy to lose."""
-    embedder, rng, names = Embedder(tiny_clip), np.random.default_rng(0), list(COLOURS)
+    embedder, rng, names = (
+        Embedder(tiny_clip, device="cpu"),
+        np.random.default_rng(0),
+        list(COLOURS),
+    )
     images = [Image.blend(draw("red", rng), draw("green", rng), 0.5) for _ in range(12)]
     text = text_prototypes(embedder, names)
     task = costa.Task(names=names, text=text, embedder=embedder, templates=DEFAULT_TEMPLATES)
@@ -225,7 +226,7 @@ def test_tent_matches_training_a_copy_of_the_model_and_leaves_the_shared_one_alo
 def test_tpt_tunes_the_four_context_words_and_lowers_the_entropy(blurred):
     task, batch = blurred
     (method := costa.create_method("tpt:lr=0.0001")).start(task)
-    assert method.slots.tolist() == [1, 2, 3, 4]
+    assert method.prompts[0].slots.tolist() == [1, 2, 3, 4]
     np.testing.assert_allclose(method.text, task.prototypes, atol=1e-5)
 
     def entropy(text, views):
@@ -235,6 +236,23 @@ def test_tpt_tunes_the_four_context_words_and_lowers_the_entropy(blurred):
     assert entropy(method._classifier(method.tuned_context(view)), view) < entropy(
         method.text, view
     )
+
+
+def test_tpt_starts_from_the_same_ensemble_of_templates_as_the_others(blurred):
+    task, templates = blurred[0], ["a photo of a {}.", "art of {}", "{}"]
+    (method := costa.create_method("tpt")).start(replace(task, templates=templates))
+    expected = text_prototypes(task.embedder, task.names, templates)
+    np.testing.assert_allclose(method.text, expected, atol=1e-5)
+    assert not torch.equal(method.tuned_context(blurred[1].features), method.context)
+
+
+def test_sotta_leaves_the_norms_of_the_top_blocks_alone(tiny_dino):
+    task = costa.Task(names=["a", "b"], text=np.eye(2, 48), embedder=Embedder(tiny_dino))
+    tuned = {}
+    for spec in ("tent", "sotta"):
+        (method := costa.create_method(spec)).start(task)
+        tuned[spec] = set(method.model.original)
+    assert tuned["tent"] - tuned["sotta"] == {n for n in tuned["tent"] if ".layer.1." in n} != set()
 
 
 def test_sotta_keeps_its_memory_balanced(blurred):

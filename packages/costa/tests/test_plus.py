@@ -5,7 +5,8 @@ import pytest
 
 import costa
 from costa.maths import unit
-from costa.methods.exemplars import misfits
+from costa.methods.parts.exemplars import misfits
+from costa.methods.plus import memory
 from costa.metrics import acc_n, acc_s
 
 
@@ -29,8 +30,10 @@ def task(request, world):
 def test_any_share_of_unknowns_and_no_warm_up(world, task, size, share):
     images, truth = world.stream(size, share)
     found = labels(task, images)
-    assert not acc_s(truth, found) < 0.8  # undefined where a side is absent
-    assert not acc_n(truth, found) < 0.8
+    if share < 1:
+        assert acc_s(truth, found) > 0.8
+    if share > 0:
+        assert acc_n(truth, found) > 0.8
 
 
 def test_a_class_that_dominates_the_stream_is_not_rejected(world, task):
@@ -99,3 +102,67 @@ def test_real_clip_embeddings_with_and_without_unknowns(data):
     )
     assert clean.results[0]["acc_s"] > 0.448  # the frozen classifier's closed-set accuracy
     assert mixed.results[0]["acc_h"] > 0.62  # what perfect rejection would give that one
+
+
+def test_neighbours_are_pooled_as_a_plain_loop_does_it():
+    rng = np.random.default_rng(0)
+    white = unit(rng.normal(size=(40, 3))).astype("f4")
+    joined = rng.normal(size=(40, 3)).astype("f4")
+    held = memory.Memory(classes=2, width=3, seed=0)
+    held.white_[held.add(joined)] = white
+    for i, found in enumerate(held.pool(joined, white).joined):
+        others = sorted(set(range(40)) - {i}, key=lambda j: -white[i] @ white[j])[:6]
+        weights = [1, *(min(white[i] @ white[j] / memory.CLOSE, 1) ** 3 for j in others)]
+        np.testing.assert_allclose(found, np.average(joined[[i, *others]], 0, weights), atol=1e-5)
+
+
+def test_a_full_memory_keeps_a_rare_class_that_came_first(world, monkeypatch):
+    monkeypatch.setattr(memory, "SIZE", 256)
+    (method := costa.create_method("costa-plus")).start(
+        costa.Task(names=world.names, text=world.text)
+    )
+    images = world.images(np.repeat([1, 0], [20, 1000]))[:, 0]
+    for start in range(0, len(images), 60):
+        method.step(costa.Batch(images[start : start + 60]))
+    assert np.bincount(method.memory_.closest_).tolist()[:2] == [236, 20]
+
+
+def test_a_second_pass_learns_nothing(world, task):
+    images = world.stream(200)[0][:, 0]
+    (method := costa.create_method("costa-plus")).start(task)
+    method.step(costa.Batch(images[:150]))
+    method.step(costa.Batch(images[150:160]))
+    before = method.state_dict()
+    first = method.revisit(costa.Batch(images))
+    np.testing.assert_equal(method.state_dict(), before)
+    np.testing.assert_array_equal(method.revisit(costa.Batch(images)), first)
+
+
+def test_a_second_view_tells_apart_what_the_first_cannot(world):
+    truth, shown = np.arange(400) % 2, np.arange(8) % 2
+
+    def looks(labels):
+        return np.eye(16)[labels] + world.rng.normal(0, 0.15, (len(labels), 16))
+
+    task = costa.Task(
+        names=["a", "b"],
+        examples=world.images(0 * shown)[:, 0],
+        example_labels=shown,
+        example_appearance=looks(shown),
+        appearance_width=16,
+    )
+    (method := costa.create_method("costa-plus")).start(task)
+    answers = method.step(costa.Batch(world.images(0 * truth)[:, 0], appearance=looks(truth)))
+    assert acc_s(truth, answers.label) > 0.9
+    with pytest.raises(costa.InputError, match="second view"):
+        method.step(costa.Batch(world.images(truth)[:, 0]))
+
+
+@pytest.mark.data
+def test_broad_names_on_clip_embeddings_with_no_encoder(data):
+    words = np.load(data / "clip-vit-b-32/vocabulary.npz")
+    text = words["text"][np.isin(words["class_names"], ["cat", "dog"])]
+    task = costa.Task(names=["cat", "dog"], text=text)
+    for name, rejected in (("pets", (0, 0.05)), ("flowers", (0.95, 1))):
+        images = np.load(data / f"clip-vit-b-32/{name}.npz")["image"][::4, None]
+        assert rejected[0] <= np.mean(labels(task, images) < 0) <= rejected[1]

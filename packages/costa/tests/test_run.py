@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,12 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import costa
 from costa._shared.vision.embedder import Embedder
+from costa._shared.vision.encoder import Encoder
 from costa.benchmark import evaluation
 from costa.benchmark.streams import ORDERS, mix
+from costa.inputs.encoders import CLIP, DINO, SIGLIP
+from costa.inputs.prompts import read_descriptions, text_prototypes
 from costa.maths import unit
 from costa.methods.costa import Costa
-from costa.prompts import read_descriptions, text_prototypes
 
 
 def results(path="out.json"):
@@ -58,7 +62,7 @@ def test_json_report_and_table(command, stored):
     assert ours["acc_h"] > 0.9
     assert "| adand (without noise) |" in printed.out
     assert "Holm p" in printed.out
-    assert Path("r.html").read_text().count("image/svg+xml") == 2
+    assert Path("r.html").read_text().count("<picture>") == 2
 
 
 def test_no_unknowns_gives_null(command, stored):
@@ -182,3 +186,80 @@ def test_real_birds_by_example(command, data, hub):
         "out.json",
     )
     assert results()[-1]["acc_h"] > 0.75
+
+
+def test_the_near_split_unlists_half_of_the_classes_by_the_seed(stored):
+    setup = costa.Setup(id="known.npz", ood="near", seeds=2, unknown_share=None)
+    comparison = costa.compare(setup, ["costa-plus"])
+    episode, given = comparison.samples[0].episode, np.load("known.npz")
+    names = given["class_names"][given["label"][[row for _, row in episode.places(0, 300)]]]
+    listed = list(episode.task.names)
+    assert len(listed) == 4
+    assert episode.stream.truth.tolist() == [listed.index(n) if n in listed else -1 for n in names]
+    assert comparison.results[0]["acc_h"] > 0.8
+
+
+def test_kinds_of_unknown_come_in_turn(stored):
+    setup = costa.Setup(id="known.npz", ood=["unknown.npz", "near"], order="kinds", limit=200)
+    (sample,) = costa.compare(setup, ["zero-shot"]).samples
+    places = zip(sample.episode.places(0, 200), sample.episode.stream.truth, strict=True)
+    unknowns = [place for place, truth in places if truth < 0]
+    kinds = [-1 if images.labels is None else images.labels[row] for images, row in unknowns]
+    assert (kinds == sorted(kinds), len(set(kinds))) == (True, 5)
+
+
+def test_a_grid_keeps_auroc_and_fpr95(command, stored):
+    printed = command("costa", "run", *stored, "--ood", "near", "--report", "r.html")
+    assert "Mean AUROC" in printed.out
+    assert "Mean FPR95" in Path("r.html").read_text()
+
+
+def test_examples_of_unknown_are_no_class_and_two_encoders_give_two_views(
+    photos, tiny_clip, tiny_dino
+):
+    shutil.copytree("unknown/stripes", "examples/Unknown")
+    models = {"encoder": str(tiny_clip), "appearance": str(tiny_dino)}
+    setup = costa.Setup(id="stream", ood="unknown", examples="examples", **models)
+    comparison = costa.compare(setup, ["costa-plus"])
+    task = comparison.samples[0].episode.task
+    assert (len(task.names), task.reject_appearance.shape) == (4, (30, 48))
+    assert comparison.results[0]["acc_h"] > 0.95
+
+
+def test_default_encoders():
+    def chosen(**options):
+        return [e.name for e in costa.Setup(ood="b", **{"id": "a", **options})._encoders.all]
+
+    assert chosen() == chosen(examples="folder") == [SIGLIP, DINO]
+    assert chosen(preset="paper") == chosen(id="cub") == [CLIP]
+    assert chosen(encoder=SIGLIP) == [SIGLIP]
+
+
+def test_negative_labels_score_as_the_formula_says(world):
+    words, (images, truth) = world.words(), world.stream(300)
+    task = costa.Task(names=world.names, text=world.text, nouns=lambda: words)
+    found = {}
+    for name in ("neglabel:share=1", "adaneg:share=1"):
+        (method := costa.create_method(name)).start(task)
+        found[name] = method.step(costa.Batch(images[:, 0])).unknown_score
+        assert costa.metrics.auroc(truth, found[name]) > 0.95
+    known, negative = (np.exp(100.0 * unit(images[:, 0]) @ t.T).sum(1) for t in (world.text, words))
+    np.testing.assert_allclose(found["neglabel:share=1"], negative / (known + negative), atol=1e-4)
+
+
+def test_crops_are_encoded_across_images_and_change_no_answer(photos, tiny_clip, monkeypatch):
+    monkeypatch.setattr(Costa, "WARM_UP", 0)
+    sizes, encode = [], Encoder.encode
+    monkeypatch.setattr(Encoder, "encode", lambda self, x: sizes.append(len(x)) or encode(self, x))
+
+    def run(cache):
+        setup = costa.Setup(
+            id="stream", ood="unknown", encoder=str(tiny_clip), device="cpu", cache=cache
+        )
+        method = Costa(views=4, detector=False)
+        return costa.compare(setup, [method]).samples[0].traces["Costa"].answers
+
+    together = run(Path("a"))
+    assert max(sizes) == 32
+    monkeypatch.setattr(costa.Batch, "expect_views", lambda *_: None)
+    np.testing.assert_allclose(run(Path("b")), together, atol=1e-4)

@@ -1,25 +1,33 @@
 """Label a stream of images from class names or examples, and say "unknown" for the rest."""
 
-from . import metrics
-from ._shared.errors import InputError
-from .benchmark.runner import compare
-from .benchmark.setup import Setup
-from .methods import Method, create_method
-from .metrics import UNKNOWN
-from .sorting.classifier import Classifier, Label
-from .task import Answers, Batch, Task
+import lazy_loader
 
-__all__ = [
-    "UNKNOWN",
-    "Answers",
-    "Batch",
-    "Classifier",
-    "InputError",
-    "Label",
-    "Method",
-    "Setup",
-    "Task",
-    "compare",
-    "create_method",
-    "metrics",
-]
+from ._shared.aliases import install_aliases
+
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+install_aliases(
+    __name__,
+    {
+        "encoders": "inputs.encoders",
+        "examples": "inputs.examples",
+        "image_sets": "inputs.image_sets",
+        "prompts": "inputs.prompts",
+        "vocabulary": "inputs.vocabulary",
+        "methods.caches": "methods.parts.caches",
+        "methods.detector": "methods.parts.detector",
+        "methods.exemplars": "methods.parts.exemplars",
+        "methods.gradients": "methods.parts.gradients",
+        "methods.optimisers": "methods.parts.optimisers",
+        "methods.residuals": "methods.parts.residuals",
+        "methods.threshold": "methods.parts.threshold",
+        "sorting": "classify",
+        "sorting.classifier": "classify.classifier",
+        "sorting.folders": "classify.folders",
+        "sorting.inputs": "inputs.items",
+        "sorting.job": "classify.job",
+        "sorting.knowledge": "classify.knowledge",
+        "sorting.summary": "classify.summary",
+    },
+)

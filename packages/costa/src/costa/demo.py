@@ -1,7 +1,7 @@
-"""Lays out a small open-set problem from images that scikit-learn ships.
+"""Lays out two small open-set problems from images that scikit-learn and matplotlib ship.
 
-The known classes are handwritten digits (UCI's Optical Recognition of Handwritten Digits), and
-the unknowns are grey patches of its two sample photos.
+The digits are UCI's Optical Recognition of Handwritten Digits. The photos are scikit-learn's two
+samples, of a temple and a dahlia, and the US Navy's portrait of Grace Hopper.
 """
 
 from pathlib import Path
@@ -9,8 +9,37 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-EXAMPLES, KNOWN, UNKNOWN = 5, 30, 300
+# Digits of each class as examples and in the stream, and grey patches of photos as unknowns.
+EXAMPLES = 5
+KNOWN = 30
+UNKNOWN = 300
 RESOLUTION = 112
+NAMES = ("flower", "pagoda", "dog")
+VIEWS_OF_EACH = 5
+# How far each edge of a view may move in from the subject's box, as a share of its side.
+JITTER = 0.15
+
+
+def write_named_photos(folder: Path) -> None:
+    """Write ``names.txt``, and ``photos/``: views of two of those things and of one that is not."""
+    from matplotlib.cbook import get_sample_data
+    from sklearn.datasets import load_sample_images
+
+    temple, flower = map(Image.fromarray, load_sample_images().images)
+    portrait = Image.open(str(get_sample_data("grace_hopper.jpg", asfileobj=False)))
+    subjects = [
+        (flower, (120, 30, 500, 420)),
+        (temple, (20, 0, 400, 400)),
+        (portrait, (0, 0, 512, 560)),
+    ]
+    (folder / "photos").mkdir(parents=True, exist_ok=True)
+    (folder / "names.txt").write_text("\n".join(NAMES) + "\n", "utf-8")
+    rng = np.random.default_rng(0)
+    for i in range(VIEWS_OF_EACH * len(subjects)):
+        photo, box = subjects[i % len(subjects)]
+        inward = rng.uniform(0, JITTER * (box[2] - box[0]), 4) * (1, 1, -1, -1)
+        left, top, right, bottom = box + inward
+        photo.crop((left, top, right, bottom)).save(folder / "photos" / f"IMG_{i:04}.jpg")
 
 
 def write_demo_photos(folder: Path) -> None:

@@ -38,3 +38,17 @@ def affinity(cosine: np.ndarray, alpha: float, beta: float) -> np.ndarray:
 def confident_views(p: np.ndarray) -> np.ndarray:
     """Indices of the tenth of the views (V, C) with the lowest entropy; at least one."""
     return np.argsort(entropy(p), kind="stable")[: max(1, len(p) // 10)]
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    """The logistic function, without overflow."""
+    return (1 + np.tanh(x / 2)) / 2
+
+
+def class_sums(features: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The sum (C, D) of each class's features (M, D)."""
+    from scipy.sparse import csr_array
+
+    count = len(labels)
+    members = csr_array((np.ones(count, np.float32), (labels, np.arange(count))), (classes, count))
+    return (members @ features).astype(np.float32, copy=False)

@@ -11,10 +11,12 @@ from ._shared.errors import InputError
 from ._shared.metrics.open_set import UNKNOWN
 from ._shared.vision.embedder import Embedder
 from ._shared.vision.images import ImageSource
-from .maths import unit
+from .maths import class_sums, unit
 
 CLIP_SCALE = 100.0
 MAX_CLASSES = 25_000
+# With classes by example, an example's logit for its own class exceeds the others' by about this.
+EXAMPLE_LOGIT_GAP = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +30,22 @@ class Task:
         example_labels: The class of each example, (M,).
         reject_text: Text embeddings (R, D) of things to reject, or None.
         reject_examples: Embeddings (R, D) of images to reject, or None.
-        vocabulary: Makes text embeddings of everyday words, which show the scale of an encoder's
-            cosines; None for OpenAI's ViT-B models, whose scale is known.
+        vocabulary: Makes text embeddings (V, D) of everyday words, which show the scale of an
+            encoder's cosines. Without it, the scale is taken to be that of OpenAI's ViT-B.
+        nouns: Makes text embeddings of all the nouns at hand, the rarer ones too; or None.
         noise: Makes raw embeddings of noise images; None where there are none.
         embedder: The encoder, for methods that need its gradients; None for stored embeddings.
         templates: The prompts behind `text`, where they are known.
+        plain_text: The names in the vocabulary's prompt (C, D), if `text` has other prompts.
+        logit_scale: What the encoder learned to multiply an image-text cosine by.
+        appearance_width: E, if a second encoder sees each image; else 0.
+        example_appearance: The examples by that encoder, (M, E).
+        reject_appearance: The images to reject by that encoder, (R, E).
+
+    Example:
+        >>> task = Task(names=["fox", "owl"], text=np.eye(2))
+        >>> task.logits(np.array([[0.6, 0.8]])).tolist()
+        [[60.0, 80.0]]
     """
 
     names: Sequence[str]
@@ -42,18 +55,25 @@ class Task:
     reject_text: np.ndarray | None = None
     reject_examples: np.ndarray | None = None
     vocabulary: Callable[[], np.ndarray] | None = None
+    nouns: Callable[[], np.ndarray] | None = None
     noise: Callable[[], np.ndarray] | None = None
     embedder: Embedder | None = None
     templates: Sequence[str] = ()
+    plain_text: np.ndarray | None = None
+    logit_scale: float = CLIP_SCALE
+    appearance_width: int = 0
+    example_appearance: np.ndarray | None = None
+    reject_appearance: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         count = len(self.names)
-        if not 2 <= count <= MAX_CLASSES:
-            raise InputError(f"Found {count} class(es). Give between 2 and {MAX_CLASSES:,}.")
+        if not 1 <= count <= MAX_CLASSES:
+            raise InputError(f"Found {count:,} classes. Give between 1 and {MAX_CLASSES:,}.")
         if self.text is not None and len(self.text) != count:
             raise InputError(f"There are {count} classes but {len(self.text)} text embeddings.")
-        if self.text is None and (bare := set(range(count)) - set(self.example_labels.tolist())):
-            raise InputError(f"The class {self.names[min(bare)]!r} has no example. Add one.")
+        not_shown = set(range(count)) - set(self.example_labels.tolist())
+        if self.text is None and not_shown:
+            raise InputError(f"The class {self.names[min(not_shown)]!r} has no example. Add one.")
 
     @cached_property
     def prototypes(self) -> np.ndarray:
@@ -61,22 +81,22 @@ class Task:
         if self.text is not None:
             return unit(self.text.astype(np.float32))
         assert self.examples is not None
-        sums = np.zeros((len(self.names), self.examples.shape[1]), np.float32)
-        np.add.at(sums, self.example_labels, unit(self.examples.astype(np.float32)))
-        return unit(sums)
+        features = unit(self.examples.astype(np.float32))
+        return unit(class_sums(features, self.example_labels, len(self.names)))
 
     @cached_property
     def scale(self) -> float:
         """What turns a cosine to `prototypes` into a logit.
 
-        Cosines between images spread far wider than CLIP's between image and text, by an amount
+        Cosines between images spread far wider than those between image and text, by an amount
         that depends on the encoder, so for examples it follows the distance between classes.
         """
         if self.text is not None:
-            return CLIP_SCALE
+            return self.logit_scale
         count = len(self.names)
-        between = (np.sum(self.prototypes.sum(0) ** 2) - count) / (count * (count - 1))
-        return 20 / max(1 - float(between), 20 / CLIP_SCALE)
+        pairs = max(count * (count - 1), 1)
+        mean_cosine = float((np.sum(self.prototypes.sum(0) ** 2) - count) / pairs)
+        return EXAMPLE_LOGIT_GAP / max(1 - mean_cosine, EXAMPLE_LOGIT_GAP / CLIP_SCALE)
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """The frozen classifier: unit features (..., D) to logits (..., C)."""
@@ -86,10 +106,20 @@ class Task:
 class Batch:
     """The next images of a stream.
 
-    Attributes:
+    Args:
         embedding: Raw embeddings of the whole images, (B, D).
-        features: The same at unit length.
+        crops: Gives the embeddings (count, D) of the first crops of the image at an index.
         images: The images themselves, or None for stored embeddings.
+        appearance: The same images by a second encoder, (B, E), or None.
+        prepare_crops: Encodes the first crops of several images together, ahead of `crops`.
+
+    Attributes:
+        features: `embedding` at unit length.
+
+    Example:
+        >>> batch = Batch(np.array([[0.0, 2.0]]))
+        >>> len(batch), batch.features.tolist()
+        (1, [[0.0, 1.0]])
     """
 
     def __init__(
@@ -98,11 +128,15 @@ class Batch:
         *,
         crops: Callable[[int, int], np.ndarray] | None = None,
         images: Sequence[ImageSource] | None = None,
+        appearance: np.ndarray | None = None,
+        prepare_crops: Callable[[Sequence[int], int], None] | None = None,
     ) -> None:
         self.embedding = np.asarray(embedding, np.float32)
         self.features = unit(self.embedding)
         self.images = images
+        self.appearance = appearance
         self._crops = crops
+        self._prepare_crops = prepare_crops
 
     def __len__(self) -> int:
         return len(self.embedding)
@@ -116,6 +150,11 @@ class Batch:
             raise InputError(f"{count} views were asked for, but there is one. Use views=1.")
         return np.concatenate([whole, unit(self._crops(index, count - 1))])
 
+    def expect_views(self, indices: Sequence[int], count: int) -> None:
+        """Say which images' `views` will be asked for, so that their crops fill whole batches."""
+        if count > 1 and self._prepare_crops:
+            self._prepare_crops(indices, count - 1)
+
 
 class Answers(NamedTuple):
     """One entry for each image of a batch.
@@ -125,6 +164,11 @@ class Answers(NamedTuple):
         confidence: The method's probability for the likeliest known class.
         unknown_score: Higher means more likely unknown.
         threshold: The score above which the image was rejected.
+
+    Example:
+        >>> p = np.array([[0.1, 0.9], [0.6, 0.4]])
+        >>> Answers.decide(p, unknown_score=np.array([0.2, 0.7]), threshold=0.5).label.tolist()
+        [1, -1]
     """
 
     label: np.ndarray
@@ -138,9 +182,29 @@ class Answers(NamedTuple):
     ) -> "Answers":
         """The likeliest class of `p` (B, C), or `UNKNOWN` where the score is over the threshold."""
         label = np.where(unknown_score > threshold, UNKNOWN, p.argmax(1))
-        return cls(label, p.max(1), unknown_score, np.broadcast_to(threshold, label.shape))
+        answers = _Decided(label, p.max(1), unknown_score, np.broadcast_to(threshold, label.shape))
+        answers.p = p
+        return answers
 
     @classmethod
     def join(cls, parts: Sequence["Answers"]) -> "Answers":
         """Several batches' answers, end to end."""
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    @classmethod
+    def of_batch(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Like `join`, for the images of one batch: their `probabilities` are kept."""
+        answers = _Decided(*cls.join(parts))
+        answers.p = np.concatenate([part.p for part in parts if isinstance(part, _Decided)])
+        return answers
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        """Every class's probability (B, C), where the answers came from `decide`."""
+        return self.p if isinstance(self, _Decided) else None
+
+
+class _Decided(Answers):
+    """Carries the probabilities beside the tuple, which programs unpack as four columns."""
+
+    p: np.ndarray

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._shared.console import say
 from .._shared.errors import InputError, choose
 from .._shared.report import Report
 from .._shared.results import ResultTable, write_json
-from ..image_sets import StoredSet
+from ..inputs.image_sets import StoredSet
 from ..methods import create_method
-from .comparison import HEADINGS, Comparison, cell, label
+from .comparison import Comparison
 from .report import plot_progress
+from .results import HEADINGS, cell, label
 from .runner import compare
 from .setup import PAPER_VIEWS, Setup
 
@@ -89,8 +92,23 @@ class Study:
     def write_json(self, path: Path) -> None:
         write_json(path, self.config, self.results)
 
+    def _finding(self) -> str:
+        spans = {}
+        for name, (run, *others) in self.runs.items():
+            scores: dict[str, list[float]] = {}
+            for result in run.results:
+                scores.setdefault(result["method"], []).append(result["acc_h"])
+            span = 100 * np.ptp([np.mean(values) for values in scores.values()])
+            if not others and name != "time" and np.isfinite(span):
+                spans[ABLATIONS[name].title] = span
+        if not spans:
+            return f"{len(self.results)} runs are compared below."
+        title = max(spans, key=lambda title: spans[title])
+        return f"'{title}' matters most here: it moves Acc_H by {spans[title]:.1f} points."
+
     def write_report(self, path: Path) -> None:
-        report = Report("costa: ablations", "Each table changes one part of COSTA.", self.config)
+        summary = "Each table changes one part of COSTA."
+        report = Report("costa: ablations", summary, self.config, finding=self._finding())
         for name, runs in self.runs.items():
             report.table(self.table(name))
             if name in ("admission", "detector", "score"):

@@ -1,30 +1,21 @@
 """The results of a comparison, and the tables that they make."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from .._shared.results import ResultTable, p_value, percent_interval, write_json
+from .._shared.results import ResultTable, p_value, write_json
 from .._shared.stats import holm, wilcoxon
-from ..image_sets import PhotoSet
-from .evaluation import Episode, Trace
+from ..inputs.image_sets import PhotoSet
+from .results import HEADINGS, Result, Sample, Scores, cell, label, rate, short
 from .setup import Setup
 
-HEADINGS = {"acc_s": "Acc_S", "acc_n": "Acc_N", "acc_h": "Acc_H"}
 # With fewer pairs, no outcome of the signed-rank test reaches p < 0.05.
 _ENOUGH_PAIRS = 6
-
-
-class Sample(NamedTuple):
-    """The first seed's stream for one pair of sets, and each method's trace on it."""
-
-    known: str
-    unknown: str
-    episode: Episode
-    traces: dict[str, Trace]
 
 
 @dataclass
@@ -37,7 +28,7 @@ class Comparison:
     """
 
     setup: Setup
-    results: list[dict[str, Any]] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list, repr=False)
     skipped: list[str] = field(default_factory=list)
     embedding_seconds: float = 0.0
@@ -47,9 +38,10 @@ class Comparison:
         """The setup, with what its defaults came to."""
         config = asdict(self.setup)
         episodes = {sample.known: sample.episode for sample in self.samples}
-        if any(isinstance(episode.known, PhotoSet) for episode in episodes.values()):
-            embedder = self.setup.embedder
-            config.update(encoder=embedder.name, encoder_fingerprint=embedder.fingerprint)
+        for photos in (e.known for e in episodes.values() if isinstance(e.known, PhotoSet)):
+            config["encoder"] = photos.embedder.name
+            config["encoder_fingerprint"] = photos.embedder.fingerprint
+            config["appearance"] = photos.second_embedder and photos.second_embedder.name
         config["preset"] = {k: "paper" if self.setup.is_paper(k) else "plain" for k in episodes}
         config["templates"] = {name: list(e.task.templates) for name, e in episodes.items()}
         config["unknown_share"] = "all" if (s := self.setup.unknown_share) is None else s
@@ -63,7 +55,8 @@ class Comparison:
         """Write what ``--report`` writes."""
         from .report import comparison_report
 
-        comparison_report(self).write(Path(path))
+        config = {**self.config, "skipped": self.skipped}
+        comparison_report(self.results, self.samples, self.tables(), config).write(Path(path))
 
     def tables(self) -> list[ResultTable]:
         """The scores, then the tests between methods if there are enough runs for any."""
@@ -79,20 +72,21 @@ class Comparison:
 
     def _single(self) -> ResultTable:
         known, unknown, episode, _ = self.samples[0]
-        headings = {**HEADINGS, "auroc": "AUROC", "fpr95": "FPR95"}
         rows = [
-            [label(result), *(cell([result], key) for key in headings), rate(result)]
+            [label(result), *(cell([result], key) for key in HEADINGS), rate(result)]
             for result in self.results
         ]
         unknowns = int(np.sum(episode.stream.truth < 0))
         size = f"{len(episode) - unknowns:,} known and {unknowns:,} unknown images."
-        columns = ["Method", *headings.values(), "Images/s"]
+        columns = ["Method", *HEADINGS.values(), "Images/s"]
         title = f"{short(known)} with {short(unknown)}"
         return ResultTable(title, columns, rows, f"{size} {self.note}")
 
     def _grid(self) -> ResultTable:
         """As in the paper: a block of methods for each known set, and the unknown sets across."""
-        knowns, pools, methods = (self._distinct(key) for key in ("id", "ood", "method"))
+        knowns = self._distinct("id")
+        pools = self._distinct("ood")
+        methods = self._distinct("method")
         groups = {short(pool): [pool] for pool in pools}
         groups |= {"Mean": pools} if len(pools) > 1 else {}
         blocks = {short(known): [known] for known in knowns}
@@ -116,7 +110,7 @@ class Comparison:
         by_pair = len(self.samples) >= _ENOUGH_PAIRS
         values: dict[str, list[float]] = {}
         for result in self.results:
-            runs = [result] if by_pair else result["seeds"]
+            runs: Sequence[Scores] = [result] if by_pair else result["seeds"]
             values.setdefault(result["method"], []).extend(run["acc_h"] for run in runs)
         count = len(next(iter(values.values())))
         if len(values) < 2 or count < _ENOUGH_PAIRS or np.isnan(list(values.values())).any():
@@ -136,27 +130,10 @@ class Comparison:
         unit = "pairs of sets" if by_pair else "runs, which share images, so p is optimistic"
         columns = ["Method", "Against", "Acc_H gain", "p", "Holm p"]
         note = f"Two-sided, over {count} {unit}."
-        return [ResultTable("Wilcoxon signed-rank tests", columns, rows, note, labels=2)]
+        best = max(values, key=lambda method: np.mean(values[method]))
+        brief = [i for i, duel in enumerate(duels) if best in duel]
+        title = "Wilcoxon signed-rank tests"
+        return [ResultTable(title, columns, rows, note, labels=2, brief=brief)]
 
-    def _distinct(self, key: str) -> list[str]:
+    def _distinct(self, key: Literal["id", "ood", "method"]) -> list[str]:
         return list(dict.fromkeys(result[key] for result in self.results))
-
-
-def cell(results: list[dict[str, Any]], key: str) -> str:
-    """The mean of a score over `results`, with its interval over seeds."""
-    by_seed = np.mean([[seed[key] for seed in result["seeds"]] for result in results], axis=0)
-    return percent_interval(by_seed.tolist())
-
-
-def label(result: dict[str, Any]) -> str:
-    return f"{result['method']} ({result['caveat']})" if result["caveat"] else result["method"]
-
-
-def rate(result: dict[str, Any]) -> str:
-    speed = result["images"] / result["seconds"]
-    return f"{speed:,.0f}" if speed >= 10 else f"{speed:.2g}"
-
-
-def short(source: str) -> str:
-    """A path cut to its last two parts, for a heading."""
-    return "/".join(Path(source).parts[-2:]).lstrip("/") or source

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from . import layouts
 from .download import Archive
 from .layouts import Listing
@@ -51,7 +51,8 @@ class Dataset:
             fetch = f"Run `costa data {name} --download --data-root {root}`"
             how = fetch if self.archives else f"Get it from {self.source} and put it there"
             raise InputError(
-                f"{self.title} is not at {root / self.folders[0]}. {how}, or set --data-root."
+                f"{self.title} is not at {root / self.folders[0]}. "
+                f"{how}, or set {argument('data_root')}."
             )
         try:
             listing = self.reader(folder)
@@ -182,7 +183,7 @@ KNOWN = {
     ),
     "imagenet-k": _imagenet(
         "ImageNet-Sketch",
-        ("ImageNet-Sketch", "imagenet-sketch/images"),
+        ("ImageNet-Sketch", "imagenet-sketch/images", "ImageNet-Sketch/sketch", "sketch"),
         50_889,
         (7, 7.45, 6e-4, 0.2),
         "github.com/HaohanWang/ImageNet-Sketch (one folder for each WordNet id)",

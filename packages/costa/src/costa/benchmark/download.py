@@ -104,7 +104,14 @@ def unpack(file: Path, folder: Path) -> None:
     """Extract files and folders, refusing any that would land outside `folder`."""
     try:
         with tarfile.open(file) as archive:
-            members = (member for member in archive if member.isfile() or member.isdir())
-            archive.extractall(folder, members, filter="data")
-    except tarfile.TarError as error:
+            # Member by member, since extractall has no safe filter before Python 3.11.4.
+            for member in (member for member in archive if member.isfile() or member.isdir()):
+                target = (folder / member.name.lstrip("/")).resolve()
+                if not target.is_relative_to(folder.resolve()):
+                    raise tarfile.TarError(f"{member.name!r} would land outside the destination")
+                (target if member.isdir() else target.parent).mkdir(parents=True, exist_ok=True)
+                if content := archive.extractfile(member):
+                    with content, target.open("wb") as copy:
+                        shutil.copyfileobj(content, copy)
+    except (tarfile.TarError, EOFError) as error:
         raise InputError(f"Refused to unpack {file} ({error}).") from None

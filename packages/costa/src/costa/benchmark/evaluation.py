@@ -1,6 +1,5 @@
 """The one loop that runs a method over a stream. Labels stay here and never reach the method."""
 
-import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,57 +10,14 @@ import numpy as np
 from .. import metrics
 from .._shared.errors import InputError
 from .._shared.state import load_state, save_state
-from .._shared.vision.images import ImageSource
-from ..image_sets import ImageSet, PhotoSet
 from ..methods import Method
-from ..task import Answers, Batch, Task
-from .streams import Stream
+from ..methods.plus import CostaPlus
+from ..task import Answers
+from .episodes import Episode
 
 SCORES = ("acc_s", "acc_n", "acc_h", "auroc", "fpr95", "false_rejection_rate")
 CHECKPOINT_SECONDS = 60.0
 _KIND, _VERSION = "costa run", 1
-
-
-@dataclass(frozen=True)
-class Episode:
-    """A stream, the two image sets that it draws from, and the classes."""
-
-    task: Task
-    known: ImageSet
-    unknown: ImageSet
-    stream: Stream
-
-    def __len__(self) -> int:
-        return len(self.stream.truth)
-
-    def _place(self, position: int) -> tuple[ImageSet, int]:
-        side = self.unknown if self.stream.truth[position] == metrics.UNKNOWN else self.known
-        return side, int(self.stream.rows[position])
-
-    def image(self, position: int) -> ImageSource | None:
-        side, row = self._place(position)
-        return side.images[row] if isinstance(side, PhotoSet) else None
-
-    def batch(self, start: int, stop: int) -> Batch:
-        truth, rows = (column[start:stop] for column in self.stream)
-        embedding = np.empty((len(rows), self.task.prototypes.shape[1]), np.float32)
-        for side, taken in ((self.known, truth >= 0), (self.unknown, truth < 0)):
-            if taken.any():
-                embedding[taken] = side.embedding(rows[taken])
-
-        def crops(index: int, count: int) -> np.ndarray:
-            side, row = self._place(start + index)
-            return side.crops(row, count)
-
-        images = [x for i in range(len(rows)) if (x := self.image(start + i)) is not None]
-        return Batch(embedding, crops=crops, images=images if len(images) == len(rows) else None)
-
-    def digest(self) -> str:
-        """Changes whenever the classes, the images or their order do."""
-        digest = hashlib.sha256(self.task.prototypes.tobytes() + self.stream.truth.tobytes())
-        for start in range(0, len(self), 4096):
-            digest.update(self.batch(start, start + 4096).embedding.tobytes())
-        return digest.hexdigest()
 
 
 @dataclass
@@ -106,7 +62,7 @@ def evaluate(
         trace.seconds += time.perf_counter() - began
         if any(np.shape(column) != (len(batch),) for column in answers):
             raise InputError(f"{type(method).__name__}.step must give one answer for each image.")
-        trace.parts.append(answers)
+        trace.parts.append(Answers(*answers))  # without its probabilities, which are C a row
         stop = start + len(batch)
         if stop // every > start // every and (held := method.remembered()) and len(held[0]):
             trace.purity.append((stop, float(np.mean(episode.stream.truth[held[0]] == held[1]))))
@@ -122,6 +78,16 @@ def evaluate(
             saved_at = trace.seconds
         advance(len(batch))
     return trace
+
+
+def second_pass(method: Method, episode: Episode, trace: Trace) -> Trace:
+    """The answers of a method that has seen the whole stream, if it can give them again."""
+    if not isinstance(method, CostaPlus):
+        return trace
+    began = time.perf_counter()
+    starts = range(0, len(episode), method.batch_size)
+    parts = [method.revisit(episode.batch(i, i + method.batch_size)) for i in starts]
+    return Trace([Answers.join(parts)], trace.seconds + time.perf_counter() - began)
 
 
 def _resume(checkpoint: Path, method: Method) -> Trace:

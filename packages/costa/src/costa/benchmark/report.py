@@ -1,35 +1,61 @@
 """The page that ``costa run --report`` writes."""
 
+from typing import Any
+
 import numpy as np
 
 from .._shared.report import COLOURS, Picture, Report
+from .._shared.results import ResultTable
 from .._shared.vision.images import thumbnail
 from ..metrics import UNKNOWN
-from ..prompts import readable
-from .comparison import Comparison, Sample, short
+from ..names import readable
+from .results import Result, Sample, score_of, short
 
 # A grid has 36 pairs; its table covers all, and the plots show the first few.
 PLOTTED_PAIRS = 4
 MISTAKES = 16
 
 
-def comparison_report(comparison: Comparison) -> Report:
-    settings = {result["method"]: result["settings"] for result in reversed(comparison.results)}
+def comparison_report(
+    results: list[Result], samples: list[Sample], tables: list[ResultTable], config: dict[str, Any]
+) -> Report:
+    settings = {result["method"]: result["settings"] for result in reversed(results)}
     report = Report(
         "costa: open-set test-time adaptation",
-        "Acc_S is the share of known images accepted and named right, Acc_N the share of unknown "
-        "images rejected, and Acc_H their harmonic mean. Plots show the first seed.",
-        {**comparison.config, "method": settings, "skipped": comparison.skipped},
+        "Each method labelled the same stream of known and unknown images, with no labels to "
+        "learn from. Plots show the first seed.",
+        {**config, "method": settings},
+        finding=finding(results),
     )
-    for table in comparison.tables():
+    for table in tables:
         report.table(table)
-    for sample in comparison.samples[:PLOTTED_PAIRS]:
-        many = len(comparison.samples) > 1
+    for sample in samples[:PLOTTED_PAIRS]:
+        many = len(samples) > 1
         pair = f": {short(sample.known)} with {short(sample.unknown)}" if many else ""
         plot_progress(report, sample, pair)
         _plot_scores(report, sample, pair)
         _show_mistakes(report, sample, pair)
     return report
+
+
+def finding(results: list[Result]) -> str:
+    """One sentence on which method did best, by the score that the streams allow."""
+    for key, heading in (("acc_h", "Acc_H"), ("acc_s", "Acc_S"), ("acc_n", "Acc_N")):
+        by_method: dict[str, list[float]] = {}
+        for result in results:
+            by_method.setdefault(result["method"], []).append(score_of(result, key))
+        means = sorted(((np.mean(v), name) for name, v in by_method.items()), reverse=True)
+        if np.isnan([mean for mean, _ in means]).any():
+            continue
+        (best, name), *rest = means
+        if not rest:
+            return f"{name} reached {heading} {100 * best:.1f}."
+        second, rival = rest[0]
+        return (
+            f"{name} did best, with {heading} {100 * best:.1f}; "
+            f"{rival} came next, with {100 * second:.1f}."
+        )
+    return ""
 
 
 def _running(hits: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -45,12 +71,14 @@ def plot_progress(report: Report, sample: Sample, pair: str) -> None:
     cached = any(trace.purity for trace in sample.traces.values())
     titles = ["Acc_H so far", "Known images rejected so far", "Cache purity"][: 2 + cached]
     note = "Purity is the share of cached images that belong to the class they are filed under."
-    with report.figure(f"Along the stream{pair}", note * cached) as figure:
+    with report.figure(f"Along the stream{pair}", note if cached else "") as figure:
         axes = figure.subplots(1, len(titles))
         for i, (name, trace) in enumerate(sample.traces.items()):
-            label, colour = trace.answers.label, COLOURS[i % len(COLOURS)]
-            s, n = _running(label == truth, known), _running(label == UNKNOWN, ~known)
-            harmonic = 2 * s * n / np.maximum(s + n, 1e-12)
+            label = trace.answers.label
+            colour = COLOURS[i % len(COLOURS)]
+            acc_s = _running(label == truth, known)
+            acc_n = _running(label == UNKNOWN, ~known)
+            harmonic = 2 * acc_s * acc_n / np.maximum(acc_s + acc_n, 1e-12)
             axes[0].plot(shown + 1, 100 * harmonic[shown], label=name, color=colour)
             axes[1].plot(shown + 1, 100 * _running(label == UNKNOWN, known)[shown], color=colour)
             if trace.purity:
@@ -82,10 +110,8 @@ def _plot_scores(report: Report, sample: Sample, pair: str) -> None:
 
 
 def _show_mistakes(report: Report, sample: Sample, pair: str) -> None:
-    truth, names = (
-        sample.episode.stream.truth,
-        [*map(readable, sample.episode.task.names), "unknown"],
-    )
+    truth = sample.episode.stream.truth
+    names = [*map(readable, sample.episode.task.names), "unknown"]
     for name, trace in sample.traces.items():
         label, confidence, _, _ = trace.answers
         wrong = np.flatnonzero((label != truth) & (label != UNKNOWN))

@@ -8,7 +8,7 @@ import numpy as np
 from .._shared.errors import InputError
 from ..metrics import UNKNOWN
 
-ORDERS = ("shuffled", "bursts", "classes")
+ORDERS = ("shuffled", "bursts", "classes", "kinds")
 BURST = 500
 
 
@@ -28,6 +28,7 @@ def mix(
     limit: int | None = None,
     order: str = "shuffled",
     seed: int = 0,
+    kinds: np.ndarray | None = None,
 ) -> Stream:
     """Draw a stream from known images with these `labels` and a `pool` of unknown ones.
 
@@ -35,7 +36,9 @@ def mix(
         share: The share of unknowns, reached by cutting the larger side; None takes every image.
         repeat: Keep every known image and repeat unknowns to reach the share, as the paper does.
         limit: The most images in the stream.
-        order: ``shuffled``; ``bursts`` of 500 unknowns; or known ``classes`` one after another.
+        order: ``shuffled``; ``bursts`` of 500 unknowns; known ``classes`` one after another; or
+            the ``kinds`` of unknown one after another.
+        kinds: The kind of each image of the pool, in the order that they are to come.
 
     >>> stream = mix(np.array([0, 0, 1, 1, 1]), pool=2)
     >>> len(stream.truth), int((stream.truth == UNKNOWN).sum())
@@ -56,6 +59,9 @@ def mix(
     elif order == "classes":
         arrival = rng.permutation(labels.max() + 1)
         known_rows = known_rows[np.argsort(arrival[labels[known_rows]], kind="stable")]
+    elif order == "kinds":
+        if kinds is not None:
+            unknown_rows = unknown_rows[np.argsort(kinds[unknown_rows], kind="stable")]
     elif order != "shuffled":
         raise InputError(f"There is no order {order!r}. Choose from: {', '.join(ORDERS)}.")
     truth, rows = np.full((2, known + unknown), UNKNOWN)

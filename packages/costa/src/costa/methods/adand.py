@@ -11,8 +11,8 @@ import numpy as np
 from ..maths import softmax, unit
 from ..task import Answers, Batch, Task
 from .base import Method
-from .detector import LinearDetector
-from .threshold import AdaptiveThreshold
+from .parts.detector import LinearDetector
+from .parts.threshold import AdaptiveThreshold
 
 TAKEOVER = 11
 

@@ -52,6 +52,24 @@ class Method(Stateful, ABC):
     """Answers a stream batch by batch, and may learn from it.
 
     Dataclass fields are the settings. What is learned goes in attributes ending in an underscore.
+
+    Args:
+        seed: For the method's random choices.
+        batch_size: How many images each `step` gets.
+
+    Example:
+        >>> @dataclass(kw_only=True)
+        ... class Nearest(Method):
+        ...     def start(self, task):
+        ...         self.text = task.prototypes
+        ...
+        ...     def step(self, batch):
+        ...         cosine = batch.features @ self.text.T
+        ...         return Answers.decide(cosine, 1 - cosine.max(1), threshold=0.5)
+        >>> method = Nearest()
+        >>> method.start(Task(names=["fox", "owl"], text=np.eye(3)[:2]))
+        >>> method.step(Batch(np.eye(3))).label.tolist()
+        [0, 1, -1]
     """
 
     seed: int = 0

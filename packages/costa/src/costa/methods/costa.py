@@ -13,10 +13,10 @@ import numpy as np
 from ..maths import confident_views, entropy, softmax, unit
 from ..task import Answers, Batch, Task
 from .base import Method
-from .caches import EntropyCache, contents
-from .detector import LinearDetector
-from .residuals import Prototypes
-from .threshold import AdaptiveThreshold
+from .parts.caches import EntropyCache, contents
+from .parts.detector import LinearDetector
+from .parts.residuals import Prototypes
+from .parts.threshold import AdaptiveThreshold
 
 
 @dataclass(kw_only=True)
@@ -51,6 +51,11 @@ class Costa(Method):
     NOISE_EVERY: ClassVar[int] = 8
     ALIGNMENT: ClassVar[float] = 0.5
     TEMPERATURE: ClassVar[float] = 1.0
+    LEARNING_RATE: ClassVar[float] = 1e-4
+    # The weight of a visual prototype in the refined score, and in a class's centre (as in MCP).
+    VISUAL_IN_SCORE: ClassVar[float] = 0.1
+    VISUAL_IN_CENTRE: ClassVar[float] = 0.8
+    TEXT_IN_CENTRE: ClassVar[float] = 0.2
 
     def start(self, task: Task) -> None:
         self.task = task
@@ -62,7 +67,7 @@ class Costa(Method):
             scale=task.scale,
             alpha=self.alpha,
             beta=self.beta,
-            lr=1e-4,
+            lr=self.LEARNING_RATE,
             alignment=self.ALIGNMENT,
             temperature=self.TEMPERATURE,
             symmetric=True,
@@ -79,7 +84,10 @@ class Costa(Method):
 
     def step(self, batch: Batch) -> Answers:
         p = np.empty((len(batch), len(self.task.names)), np.float32)
-        score, threshold = np.empty((2, len(batch)))
+        score = np.empty(len(batch))
+        threshold = np.empty(len(batch))
+        if self.views > 1:
+            batch.expect_views(self._likely_accepted(batch), self.views)
         for i in range(len(batch)):
             score[i], threshold[i] = self._detect(batch.embedding[i], batch.features[i])
             if score[i] > threshold[i] or self.position_ < self.WARM_UP:
@@ -92,6 +100,17 @@ class Costa(Method):
                 self._detect(noise, unit(noise), is_noise=True)
         return Answers.decide(p, score, threshold)
 
+    def _likely_accepted(self, batch: Batch) -> list[int]:
+        """A guess from the state before the batch. It decides only which crops are made ahead."""
+        if self.detector and self.detector_.updates >= self.TAKEOVER:
+            scores = self.detector_.score(batch.embedding)
+            accepted = scores <= self.detector_threshold_.peek(scores)
+        else:
+            scores = np.array([self._mps(f) for f in batch.features])
+            accepted = scores <= self.score_threshold_.peek(scores)
+        warm = self.position_ + np.arange(len(batch)) >= self.WARM_UP
+        return np.flatnonzero(accepted & warm).tolist()
+
     def _mps(self, f: np.ndarray) -> float:
         """One minus the maximum prototype similarity."""
         similarity = self.prototypes_.text_ @ f
@@ -99,7 +118,7 @@ class Costa(Method):
             # Only what a visual prototype has beyond the others: they all share most of their
             # direction, and an unknown let in early would otherwise attract its whole kind.
             visual, seen = self.prototypes_.visual_ @ f, self.prototypes_.seen_
-            similarity += 0.1 * seen * (visual - visual.sum() / max(seen.sum(), 1))
+            similarity += self.VISUAL_IN_SCORE * seen * (visual - visual.sum() / max(seen.sum(), 1))
         return 1 - float(similarity.max())
 
     def _detect(self, g: np.ndarray, f: np.ndarray, is_noise: bool = False) -> tuple[float, float]:
@@ -109,7 +128,8 @@ class Costa(Method):
         if not self.detector:
             return score, threshold
         slot = self.taught_ % self.DETECTOR_BATCH
-        self.lesson_[slot, :-1], self.lesson_[slot, -1] = g, is_noise or score > threshold
+        self.lesson_[slot, :-1] = g
+        self.lesson_[slot, -1] = is_noise or score > threshold  # the pseudo-label
         self.taught_ += 1
         if self.detector_.updates >= self.TAKEOVER:
             score = float(self.detector_.score(g))
@@ -146,7 +166,9 @@ class Costa(Method):
         caches = (self.entropy_cache_, self.proto_cache_)
         count = sum(np.count_nonzero(cache.position_[label] >= 0) for cache in caches)
         text = self.prototypes_.text_[label]
-        return 0.8 * self._total(label) / count + 0.2 * text if count else text
+        if not count:
+            return text
+        return self.VISUAL_IN_CENTRE * self._total(label) / count + self.TEXT_IN_CENTRE * text
 
     def remembered(self) -> tuple[np.ndarray, np.ndarray]:
         return contents(self.entropy_cache_, self.proto_cache_)

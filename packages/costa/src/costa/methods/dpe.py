@@ -11,9 +11,9 @@ import numpy as np
 from ..maths import confident_views, entropy, softmax, unit
 from ..task import Answers, Batch, Task
 from .base import Method
-from .caches import EntropyCache, contents
-from .residuals import Prototypes
-from .threshold import AdaptiveThreshold
+from .parts.caches import EntropyCache, contents
+from .parts.residuals import Prototypes
+from .parts.threshold import AdaptiveThreshold
 
 
 @dataclass(kw_only=True)
@@ -44,7 +44,10 @@ class DPE(Method):
         self.position_ = 0
 
     def step(self, batch: Batch) -> Answers:
-        return Answers.join([self._answer(batch, i) for i in range(len(batch))])
+        scores = 1 - softmax(self.task.logits(batch.features)).max(1)
+        likely = np.flatnonzero(scores <= self.threshold_.peek(scores))
+        batch.expect_views(likely.tolist(), self.views)
+        return Answers.of_batch([self._answer(batch, i) for i in range(len(batch))])
 
     def _answer(self, batch: Batch, i: int) -> Answers:
         whole = batch.views(i, 1)

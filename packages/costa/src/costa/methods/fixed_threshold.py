@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from ..maths import softmax, unit
 from ..task import Answers, Batch, Task
 from .base import Method
-from .exemplars import member_cosines
+from .parts.exemplars import member_cosines
 
 
 @dataclass(kw_only=True)
@@ -19,7 +19,7 @@ class FixedThreshold(Method):
 
     def start(self, task: Task) -> None:
         if task.examples is None or task.text is not None:
-            raise InputError("fixed-threshold needs classes by example alone. Give --examples.")
+            raise InputError(f"fixed-threshold needs classes by {argument('examples')} alone.")
         if not 0 <= self.percentile <= 100:
             raise InputError(f"percentile must be from 0 to 100, not {self.percentile:g}.")
         self.task = task

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..task import Answers, Batch, Task
 from .base import Method
-from .gradients import NormTuning, pixels_of
-from .optimisers import Adam
-from .threshold import AdaptiveThreshold
+from .parts.gradients import NormTuning, pixels_of
+from .parts.optimisers import Adam
+from .parts.threshold import AdaptiveThreshold
 
 MIN_CONFIDENCE = 0.5
 RADIUS = 0.05
@@ -19,13 +19,14 @@ RADIUS = 0.05
 
 @dataclass(kw_only=True)
 class SoTTA(Method):
-    """Takes one step after every `batch_size` images."""
+    """Takes one step after every `batch_size` images. The top `frozen_blocks` keep their norms."""
 
     memory_size: int = 64
     lr: float = 1e-4
+    frozen_blocks: int = 3
 
     def start(self, task: Task) -> None:
-        self.model = NormTuning(task, "sotta")
+        self.model = NormTuning(task, "sotta", frozen_blocks=self.frozen_blocks)
         side = self.model.encoder.size
         self.rng_ = np.random.default_rng(self.seed)
         self.weights_ = self.model.initial()

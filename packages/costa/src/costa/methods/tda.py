@@ -10,10 +10,17 @@ import numpy as np
 from ..maths import affinity, entropy, scaled_entropy, softmax
 from ..task import Answers, Batch, Task
 from .base import Method
-from .caches import EntropyCache, contents
-from .threshold import AdaptiveThreshold
+from .parts.caches import EntropyCache, contents
+from .parts.threshold import AdaptiveThreshold
 
-NEGATIVE_ALPHA, NEGATIVE_BETA = 0.117, 1.0
+# All are the authors' values.
+POSITIVE_SIZE = 3
+NEGATIVE_SIZE = 2
+NEGATIVE_ALPHA = 0.117
+NEGATIVE_BETA = 1.0
+# An image of middling entropy is evidence against each class that it gives this probability.
+NEGATIVE_ENTROPY = (0.2, 0.5)
+NEGATIVE_PROBABILITY = 0.03
 
 
 @dataclass(kw_only=True)
@@ -27,26 +34,28 @@ class TDA(Method):
     def start(self, task: Task) -> None:
         self.task = task
         classes, dimensions = task.prototypes.shape
-        self.positive_ = EntropyCache(classes, 3, dimensions)
-        self.negative_ = EntropyCache(classes, 2, dimensions)
-        self.masks_ = np.zeros((classes, 2, classes), np.float32)
+        self.positive_ = EntropyCache(classes, POSITIVE_SIZE, dimensions)
+        self.negative_ = EntropyCache(classes, NEGATIVE_SIZE, dimensions)
+        self.masks_ = np.zeros((classes, NEGATIVE_SIZE, classes), np.float32)
         self.threshold_ = AdaptiveThreshold()
         self.position_ = 0
 
     def step(self, batch: Batch) -> Answers:
-        return Answers.join([self._answer(f) for f in batch.features])
+        return Answers.of_batch([self._answer(f) for f in batch.features])
 
     def _answer(self, f: np.ndarray) -> Answers:
         logits = self.task.logits(f)
         p = softmax(logits)
-        score, label, doubt = 1 - p.max(), int(p.argmax()), float(entropy(p))
+        score = 1 - p.max()
+        label = int(p.argmax())
+        doubt = float(entropy(p))
         threshold = self.threshold_.push(score)
         if score <= threshold or not self.gated:
             self.positive_.offer(label, f, doubt, self.position_)
-            if 0.2 < scaled_entropy(p) < 0.5:
+            if NEGATIVE_ENTROPY[0] < scaled_entropy(p) < NEGATIVE_ENTROPY[1]:
                 slot = self.negative_.offer(label, f, doubt, self.position_)
                 if slot is not None:
-                    self.masks_[label, slot] = p > 0.03
+                    self.masks_[label, slot] = p > NEGATIVE_PROBABILITY
         self.position_ += 1
         support = affinity(self.positive_.features_ @ f, self.alpha, self.beta)  # (C, 3)
         objection = affinity(self.negative_.features_ @ f, NEGATIVE_ALPHA, NEGATIVE_BETA)  # (C, 2)

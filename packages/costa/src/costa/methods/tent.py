@@ -8,9 +8,9 @@ from typing import Literal
 
 from ..task import Answers, Batch, Task
 from .base import Method
-from .gradients import NormTuning, pixels_of
-from .optimisers import Adam, Nesterov
-from .threshold import AdaptiveThreshold
+from .parts.gradients import NormTuning, pixels_of
+from .parts.optimisers import Adam, Nesterov
+from .parts.threshold import AdaptiveThreshold
 
 
 @dataclass(kw_only=True)

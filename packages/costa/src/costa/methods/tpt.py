@@ -1,11 +1,14 @@
 """TPT (Shu et al., NeurIPS 2022): tune the prompt for each image, then forget it.
 
 This is the open-set form of AdaND's benchmark: only an image that zero-shot rejection accepts gets
-a step. TPT tunes one prompt, so where a task has several templates it takes the plain one.
+a step. Where a task has several templates, each gets its own context, and a class's text is the
+mean over them, as it is for the other methods.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,13 +19,37 @@ from .._shared.errors import InputError
 from .._shared.vision.images import read_image
 from ..crops import random_crops
 from ..maths import confident_views, softmax, unit
-from ..prompts import DEFAULT_TEMPLATES, fill
+from ..names import fill
 from ..task import Answers, Batch, Task
 from .base import Method
-from .gradients import encoder_of, entropy
-from .threshold import AdaptiveThreshold
+from .parts.gradients import encoder_of, entropy
+from .parts.threshold import AdaptiveThreshold
+
+if TYPE_CHECKING:
+    from .._shared.vision.encoder import Encoder
 
 PROMPTS_A_PASS = 100
+
+
+class _Prompt:
+    """One template filled with every name. Its context is the words before the name."""
+
+    def __init__(self, encoder: "Encoder", names: Sequence[str], template: str) -> None:
+        self.backend = encoder.backend
+        self.tokens = encoder.tokenize([fill(template, name) for name in names])
+        empty, opening = encoder.tokenize(["", template.partition("{}")[0].strip()])
+        shared = (self.tokens == opening).all(0).cumprod(0).bool()
+        self.slots = torch.nonzero(shared & (opening != empty))[:, 0]
+        self.context = self.backend.token_embedding()(opening[self.slots])
+
+    def encode(self, rows: slice, context: Tensor) -> Tensor:
+        """Unit embeddings of some classes' prompts, with `context` in place of the words'."""
+
+        def swap(_layer: nn.Module, _inputs: object, looked_up: Tensor) -> Tensor:
+            return looked_up.index_copy(1, self.slots, context.expand(len(looked_up), -1, -1))
+
+        with self.backend.token_embedding().register_forward_hook(swap):
+            return nn.functional.normalize(self.backend.encode_tokens(self.tokens[rows]))
 
 
 @dataclass(kw_only=True)
@@ -37,23 +64,21 @@ class TPT(Method):
     def start(self, task: Task) -> None:
         self.encoder = encoder_of(task, "tpt")
         if not task.templates:
-            raise InputError("tpt tunes a prompt, so it needs classes by name. Drop --examples.")
+            raise InputError(
+                "tpt tunes a prompt, so it needs classes by name. Leave the examples out."
+            )
         self.scale = task.scale
-        template = (task.templates if len(task.templates) == 1 else DEFAULT_TEMPLATES)[0]
-        self.tokens = self.encoder.tokenize([fill(template, name) for name in task.names])
-        empty, opening = self.encoder.tokenize(["", template.partition("{}")[0].strip()])
-        shared = (self.tokens == opening).all(0).cumprod(0).bool()
-        self.slots = torch.nonzero(shared & (opening != empty))[:, 0]
-        if not len(self.slots):
+        self.prompts = [_Prompt(self.encoder, task.names, t) for t in task.templates]
+        if not any(len(prompt.slots) for prompt in self.prompts):
             raise InputError("tpt needs a template with words before {}, such as 'a photo of {}'.")
-        self.context = self.encoder.backend.token_embedding()(opening[self.slots])
+        self.context = torch.cat([prompt.context for prompt in self.prompts])
         self.text = self._classifier(self.context)
         self.gate_ = AdaptiveThreshold()
         self.threshold_ = AdaptiveThreshold()
         self.position_ = 0
 
     def step(self, batch: Batch) -> Answers:
-        return Answers.join([self._answer(batch, i) for i in range(len(batch))])
+        return Answers.of_batch([self._answer(batch, i) for i in range(len(batch))])
 
     def _answer(self, batch: Batch, i: int) -> Answers:
         whole = batch.views(i, 1)
@@ -74,23 +99,23 @@ class TPT(Method):
         (slope,) = torch.autograd.grad(entropy(log_p.logsumexp(0) - math.log(len(views))), text)
         # Through the text tower in chunks, so that memory does not grow with the classes.
         context = self.context.clone().requires_grad_()
-        chunks = zip(self.tokens.split(PROMPTS_A_PASS), slope.split(PROMPTS_A_PASS), strict=True)
-        for tokens, part in chunks:
-            self._encode(tokens, context).backward(part)
+        for rows in self._chunks():
+            self._encode(rows, context).backward(slope[rows])
         torch.optim.AdamW([context], lr=self.lr).step()
         return context.detach()
 
     @torch.no_grad()
     def _classifier(self, context: Tensor) -> np.ndarray:
-        chunks = [self._encode(tokens, context) for tokens in self.tokens.split(PROMPTS_A_PASS)]
-        return torch.cat(chunks).cpu().numpy()
+        return torch.cat([self._encode(rows, context) for rows in self._chunks()]).cpu().numpy()
 
-    def _encode(self, tokens: Tensor, context: Tensor) -> Tensor:
-        def swap(_layer: nn.Module, _inputs: object, looked_up: Tensor) -> Tensor:
-            return looked_up.index_copy(1, self.slots, context.expand(len(looked_up), -1, -1))
+    def _chunks(self) -> list[slice]:
+        size = max(1, PROMPTS_A_PASS // len(self.prompts))
+        return [slice(i, i + size) for i in range(0, len(self.prompts[0].tokens), size)]
 
-        with self.encoder.backend.token_embedding().register_forward_hook(swap):
-            return nn.functional.normalize(self.encoder.backend.encode_tokens(tokens))
+    def _encode(self, rows: slice, context: Tensor) -> Tensor:
+        contexts = context.split([len(prompt.slots) for prompt in self.prompts])
+        each = [p.encode(rows, own) for p, own in zip(self.prompts, contexts, strict=True)]
+        return each[0] if len(each) == 1 else nn.functional.normalize(torch.stack(each).mean(0))
 
     def _views(self, batch: Batch, i: int) -> np.ndarray:
         if not self.augmix or self.views == 1 or batch.images is None:

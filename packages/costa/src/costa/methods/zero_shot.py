@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..maths import softmax
 from ..task import Answers, Batch, Task
 from .base import Method
-from .threshold import AdaptiveThreshold
+from .parts.threshold import AdaptiveThreshold
 
 
 @dataclass(kw_only=True)

@@ -1,0 +1,14 @@
+from . import maths as maths
+from . import metrics as metrics
+from ._shared.errors import InputError as InputError
+from .benchmark.runner import compare as compare
+from .benchmark.setup import Setup as Setup
+from .classify.classifier import Classifier as Classifier
+from .classify.labels import Label as Label
+from .methods import create_method as create_method
+from .methods.base import Method as Method
+from .methods.parts.threshold import AdaptiveThreshold as AdaptiveThreshold
+from .metrics import UNKNOWN as UNKNOWN
+from .task import Answers as Answers
+from .task import Batch as Batch
+from .task import Task as Task

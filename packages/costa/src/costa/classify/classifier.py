@@ -1,0 +1,254 @@
+"""The classifier that a user holds: told the classes, it labels images and learns as it goes."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from .._shared.errors import InputError
+from .._shared.vision.images import UnreadableImage
+from .._shared.vision.loader import batched
+from ..inputs.advice import warn_if_lopsided
+from ..inputs.encoders import Encoders, ModelName, single_encoder
+from ..inputs.examples import ExampleSource, is_stored, read_examples
+from ..inputs.items import as_images
+from ..inputs.prompts import Descriptions, as_templates
+from ..methods import Method, create_method
+from ..names import DEFAULT_TEMPLATES
+from .classes import Classes
+from .corrections import Row, learn_corrections, read_corrections
+from .finders import choose_finder
+from .folders import arrange
+from .gallery import write_gallery
+from .groups import Unknowns
+from .labeller import Labeller
+from .labels import Label, write_labels
+from .released import ReleasedMethods
+from .state import load_labeller, save_labeller
+from .subjects import Shot, label_shots, photo_shots
+from .xmp import write_sidecars
+
+File = str | os.PathLike[str]
+
+
+class Classifier(ReleasedMethods):
+    """Labels images with the given classes or ``unknown``, and improves with no labels.
+
+    Args:
+        classes: Class names; one is enough. ``"puma | cougar"`` gives a class another name.
+        examples: A folder with a folder of photos for each class, or a mapping from class name to
+            images. Those under the name ``unknown`` show what to reject.
+        reject: Names of things to reject.
+        encoder: By default SigLIP 2, with DINOv2-small for a second view. One that is named alone
+            is used alone.
+        appearance: The encoder of the second view, or ``"none"``.
+        resolution: The side of the encoders' input in pixels, if not their own.
+        device: ``auto``, ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+        method: A name, with settings if you like (``costa-plus:strictness=0.7``), or a `Method`.
+        templates: Prompts with ``{}`` for the name.
+        descriptions: A sentence, or several, for some of the classes.
+        seed: For the method's random choices.
+
+    Example:
+        ```python
+        classifier = costa.Classifier(["flower", "temple"])
+        labels = classifier.classify("photos")
+        classifier.write_gallery(labels, "gallery.html")
+        ```
+    """
+
+    def __init__(
+        self,
+        classes: Sequence[str] = (),
+        *,
+        examples: ExampleSource | None = None,
+        reject: Sequence[str] = (),
+        encoder: ModelName | None = None,
+        appearance: ModelName | None = None,
+        resolution: int | None = None,
+        device: str = "auto",
+        method: str | Method = "costa-plus",
+        templates: str | Sequence[str] = DEFAULT_TEMPLATES,
+        descriptions: Descriptions | None = None,
+        seed: int = 0,
+    ) -> None:
+        if encoder is None and is_stored(examples):
+            encoder = single_encoder(needs_text=bool(classes or reject))
+        if isinstance(method, str):
+            method = create_method(method, {"seed": seed})
+        encoders = Encoders.for_method(
+            method, encoder, appearance, device=device, resolution=resolution
+        )
+        self._labeller = Labeller(Classes(encoders, as_templates(templates)), method)
+        self.add(classes, examples=examples, reject=reject, descriptions=descriptions)
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes' names."""
+        return list(self._labeller.knowledge.names)
+
+    def add(
+        self,
+        classes: Sequence[str] = (),
+        *,
+        examples: ExampleSource | None = None,
+        reject: Sequence[str] = (),
+        descriptions: Descriptions | None = None,
+    ) -> None:
+        """Add classes, examples, things to reject or descriptions, keeping what was learned.
+
+        The arguments are the constructor's.
+        """
+        if isinstance(classes, str) or isinstance(reject, str):
+            raise InputError('Give names as a list, such as ["fox", "deer"].')
+        own = self._labeller.classes
+        shown = [] if examples is None else read_examples(examples, own.encoders)
+        own.add(list(classes), shown, reject, descriptions)
+        own.uses_encoder |= bool(shown) and not is_stored(examples)
+
+    def classify(
+        self, images: Any, *, top: int = 0, detect: bool | str = False, boxes: File | None = None
+    ) -> list[Label]:
+        """Label images in order, learning from them.
+
+        Args:
+            images: A folder, or any number of paths, PIL images, arrays or tensors.
+            top: How many guesses each label is to have, if more than three.
+            detect: Whether to look for subjects and label each; or the name of a detector.
+            boxes: MegaDetector's JSON or COCO, in place of a detector.
+
+        Returns:
+            A `Label` for each image. One that cannot be read is skipped with a warning.
+        """
+        return self._label(images, top, detect, boxes, again=False)
+
+    def relabel(
+        self, images: Any, *, top: int = 0, detect: bool | str = False, boxes: File | None = None
+    ) -> list[Label]:
+        """Like `classify`, with all that has been learned since, and learning nothing."""
+        return self._label(images, top, detect, boxes, again=True)
+
+    def correct(self, corrections: File | Mapping[Any, str]) -> int:
+        """Learn the true class of some images. A name that is new makes a class.
+
+        Args:
+            corrections: The gallery's file, an edited copy of what `write_csv` wrote, or a mapping
+                from a `Label` or a path to its class or ``unknown``.
+
+        Returns:
+            How many of them said something new.
+        """
+        if isinstance(corrections, Mapping):
+            rows = [
+                Row(k.item, name, box=k.box) if isinstance(k, Label) else Row(k, name)
+                for k, name in corrections.items()
+            ]
+        else:
+            rows = read_corrections(Path(corrections))
+        return learn_corrections(self._labeller, rows).corrections
+
+    def rename(self, old: str, new: str) -> None:
+        """Rename a class. If `new` is another class they merge; if ``unknown``, it is dropped."""
+        self._labeller.rename(old, new)
+
+    def write_csv(self, labels: Iterable[Label], path: File, *, top: int = 0) -> None:
+        """Write ``labels.csv`` with `top` guesses a row, and remember those images as done."""
+        labels = list(labels)
+        write_labels(labels, Path(path), top)
+        for label in labels:
+            self._labeller.history.note_all(label)
+
+    def write_gallery(self, labels: Iterable[Label], path: File) -> None:
+        """Write a page that opens offline, on which the labels can be checked and corrected."""
+        write_gallery(
+            list(labels), self.classes, Path(path), 'classifier.correct("corrections.csv")'
+        )
+
+    def write_folders(
+        self,
+        labels: Iterable[Label],
+        folder: File,
+        *,
+        copy: bool = False,
+        keep_tree: File | None = None,
+    ) -> None:
+        """Link or `copy` the photos into a folder for each label, and set each `destination`.
+
+        `keep_tree` is a folder above the photos; each keeps the subfolders that it has below it.
+        """
+        root = None if keep_tree is None else Path(keep_tree)
+        arrange(_with_files(labels), Path(folder), copy=copy, root=root)
+
+    def write_xmp(self, labels: Iterable[Label]) -> None:
+        """Write each label as a keyword in ``photo.jpg.xmp``, keeping what that already holds."""
+        write_sidecars(_with_files(labels))
+
+    def save(self, path: File) -> None:
+        """Write the classes and all that was learned to one file, which holds no code."""
+        save_labeller(self._labeller, Path(path))
+
+    @classmethod
+    def load(
+        cls,
+        path: File,
+        *,
+        encoder: ModelName | None = None,
+        appearance: ModelName | None = None,
+        resolution: int | None = None,
+        device: str = "auto",
+        method: str | Method | None = None,
+    ) -> Self:
+        """Go on from `save`, with the encoders that it was learned with.
+
+        Name an encoder if it has moved, and the `method` for new settings or if it is your own.
+        """
+        self = cls.__new__(cls)
+        self._labeller = load_labeller(
+            Path(path),
+            encoder=encoder,
+            appearance=appearance,
+            resolution=resolution,
+            device=device,
+            method=method,
+        )
+        return self
+
+    def _label(
+        self, images: Any, top: int, detect: bool | str, boxes: File | None, *, again: bool
+    ) -> list[Label]:
+        labeller = self._labeller
+        labeller.classes.uses_encoder = True
+        task = labeller.ready(second_pass=again)
+        encoders = labeller.encoders_in_use
+        root = (
+            Path(images)
+            if isinstance(images, str | os.PathLike) and Path(images).is_dir()
+            else None
+        )
+        finder = choose_finder(detect, boxes, root, encoders.main.device)
+        shots = _skip_unreadable(photo_shots(encoders, as_images(images), finder))
+        labels, unknowns = [], Unknowns()
+        for group in batched(shots, labeller.method.batch_size):
+            for item, label in label_shots(labeller, group, again=again, top=top):
+                labels.append(label)
+                unknowns.add(item, label)
+        unknowns.describe(labeller.classes)
+        warn_if_lopsided(Counter(label.label for label in labels if not label.is_empty), task)
+        return labels
+
+
+def _skip_unreadable(results: Iterable[Shot | UnreadableImage]) -> Iterator[Shot]:
+    for result in results:
+        if isinstance(result, UnreadableImage):
+            warnings.warn(f"{result} Skipped.", stacklevel=5)
+        else:
+            yield result
+
+
+def _with_files(labels: Iterable[Label]) -> list[Label]:
+    labels = list(labels)
+    if missing := [label.item for label in labels if not Path(label.item).is_file()]:
+        raise InputError(f"The item {missing[0]} is not a file. Classify photos by their paths.")
+    return labels

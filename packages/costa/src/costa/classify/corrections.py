@@ -1,0 +1,137 @@
+"""Learns from a user's corrections: the gallery's file, or an edited copy of ``labels.csv``."""
+
+import math
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import NamedTuple
+
+from .._shared.errors import InputError, argument
+from .._shared.tables import NumberStyle, label_key, near_key, open_table
+from .._shared.vision.images import ImageSource
+from ..inputs.image_sets import StoredSet
+from ..inputs.items import Item, photo_items, stored_items
+from ..names import UNKNOWN_NAME, name_key
+from .labeller import Labeller
+from .labels import Box
+from .subjects import subject
+
+# How alike two names must be, by difflib's ratio.
+_LIKELY_TYPO = 0.8
+
+
+class Row(NamedTuple):
+    """What the user says an image is. A row of one of our own outputs has its `confidence`."""
+
+    item: ImageSource
+    label: str
+    confidence: float | None = None
+    box: Box | None = None
+
+
+class Learned(NamedTuple):
+    """How many corrections were new, how many of those replaced one, and the classes they made."""
+
+    corrections: int
+    replaced: int
+    new_classes: list[str]
+
+
+def read_corrections(path: Path) -> list[Row]:
+    """The rows that have a label, in order."""
+    rows = []
+    with open_table(path, expect=("item", "label", "confidence")) as table:
+        item, label = table.require("item", "path"), table.require("label")
+        confidence, box = table.find("confidence"), table.find("box")
+        for row in (row for row in table if row.cells[label].strip()):
+            number = None
+            if confidence is not None:
+                number = NumberStyle().parse(row.cells[confidence].replace(",", "."))
+                number = math.nan if number is None else number
+            try:
+                corners = None if box is None else _box(row.cells[box])
+            except ValueError:
+                raise table.error(row.line, "a box must be four whole numbers") from None
+            rows.append(Row(row.cells[item], row.cells[label], number, corners))
+    return rows
+
+
+def _box(text: str) -> Box | None:
+    if not text.strip():
+        return None
+    left, top, right, bottom = map(int, text.split())
+    return left, top, right, bottom
+
+
+def learn_corrections(
+    labeller: Labeller, rows: Sequence[Row], stored: StoredSet | None = None
+) -> Learned:
+    """Learn from the rows that say something new. A later one for an image overrides an earlier."""
+    if not labeller.history.answered and any(row.confidence is not None for row in rows):
+        raise InputError(
+            f"To tell which rows you changed, give the {argument('state')} of the run that wrote "
+            "them; or keep only the rows that you checked, and the columns item and label."
+        )
+    known = labeller.knowledge
+    index = known.index()
+    numbers = {label_key(name): name for name in known.names}
+    latest = {item.key: (row, item) for row, item in _with_items(labeller, rows, stored)}
+    changed = []
+    for key, (row, item) in latest.items():
+        name = index.get(name_key(row.label)) or numbers.get(label_key(row.label), row.label)
+        if key in known.corrected:  # then going back to our first answer is a change too
+            is_new = name != known.examples[key].name
+        else:
+            is_new = row.confidence is None or labeller.history.is_edited(key, name, row.confidence)
+            # A photo in which no subject was found has no answer on record.
+            is_new |= row.confidence == 0 and name != UNKNOWN_NAME
+        if is_new:
+            changed.append((name, item))
+    replaced = sum(item.key in known.corrected for _, item in changed)
+    labeller.classes.add(shown=changed, as_corrections=True)
+    new = [name for name in labeller.knowledge.names if name not in known.names]
+    _point_out_typos(new, known.names)
+    return Learned(len(changed), replaced, new)
+
+
+def _with_items(
+    labeller: Labeller, rows: Sequence[Row], stored: StoredSet | None
+) -> list[tuple[Row, Item]]:
+    results: list[object]
+    if stored is None:
+        sources = (subject(_on_disk(row.item), row.box) for row in rows)
+        results = list(photo_items(labeller.classes.encoders, sources))
+        labeller.classes.uses_encoder |= bool(rows)
+    else:
+        by_name = {item.name: item for item in stored_items(stored)}
+        results = [by_name.get(str(row.item).removesuffix(".0")) for row in rows]
+    pairs = list(zip(rows, results, strict=True))
+    if lost := [str(row.item) for row, result in pairs if not isinstance(result, Item)]:
+        problem = (
+            f"The corrections name {len(lost)} item(s) that cannot be read, such as {lost[0]}."
+        )
+        if len(lost) == len(rows):
+            raise InputError(f"{problem} Run from the folder where the labels were written.")
+        warnings.warn(problem, stacklevel=4)
+    return [(row, result) for row, result in pairs if isinstance(result, Item)]
+
+
+def _on_disk(item: ImageSource) -> ImageSource:
+    """A spreadsheet may compose the accents that the file system keeps apart, or the reverse."""
+    if not isinstance(item, str):
+        return item
+    forms = (item, unicodedata.normalize("NFD", item), unicodedata.normalize("NFC", item))
+    return next((form for form in forms if Path(form).exists()), item)
+
+
+def _point_out_typos(new: list[str], old: list[str]) -> None:
+    by_key = {near_key(name): name for name in old}
+    for name in new:
+        for key in get_close_matches(near_key(name), by_key, n=1, cutoff=_LIKELY_TYPO):
+            warnings.warn(
+                f"{name!r} is a new class, and close to {by_key[key]!r}. "
+                f"If it is a typo, merge them with {argument('rename')}.",
+                stacklevel=4,
+            )

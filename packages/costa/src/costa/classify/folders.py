@@ -1,0 +1,154 @@
+"""Lays photos out in folders by label, as links or copies. The originals never move.
+
+A record in the folder lists what is ours to move or remove. The plan is put on record before any
+file is made, and a copy gets its name only when it is whole, so a run that was killed is simply
+run again.
+"""
+
+import filecmp
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from .._shared.errors import InputError, argument
+from .._shared.filenames import distinct_name
+from .._shared.state import load_state, locked, save_state, writing_to
+from .labels import Label
+
+_RECORD = ".costa-folders.npz"
+_KIND = "costa folder record"
+_VERSION = 1
+_DRAFT = ".costa-copying"
+# For photos in which no subject was found.
+EMPTY_FOLDER = "_empty"
+# An original's path, and its link's or copy's below the folder.
+Placement = tuple[str, str]
+
+
+def folder_name(label: str) -> str:
+    """A label as one safe part of a path, which no other label has."""
+    return distinct_name(label)
+
+
+def arrange(labels: Iterable[Label], folder: Path, *, copy: bool, root: Path | None = None) -> None:
+    """Put each photo under its label, and set its `destination`.
+
+    One that an earlier run put elsewhere here is moved. With `root`, a photo keeps the subfolders
+    that it has below that.
+    """
+    record = folder / _RECORD
+    with locked(record):
+        before: list[Placement] = []
+        if record.exists():
+            before = [(a, b) for a, b in load_state(record, kind=_KIND, version=_VERSION)["placed"]]
+        plan = _plan(labels, folder, root, before)
+        _save(record, [*before, *plan])
+        for photo, place in plan:
+            _make(Path(photo), folder / place, folder / _DRAFT, copy)
+        placed, photos = set(plan), {photo for photo, _ in plan}
+        targets = {place for _, place in plan}
+        others = [
+            old for old in dict.fromkeys(before) if old not in placed and old[1] not in targets
+        ]
+        kept = [old for old in others if not _clear(folder, old, moved=old[0] in photos)]
+        _save(record, [*kept, *plan])
+        (folder / _DRAFT).unlink(missing_ok=True)
+
+
+def _plan(
+    labels: Iterable[Label], folder: Path, root: Path | None, before: list[Placement]
+) -> list[Placement]:
+    owners = {place.casefold(): photo for photo, place in before}
+    earlier: dict[tuple[str, Path], str] = {(a, Path(b).parent): b for a, b in before}
+    taken: set[str] = set()  # in one case, since many disks ignore it
+    plan: dict[Placement, None] = {}
+    chosen: dict[tuple[str, Path], str] = {}
+
+    def is_free(place: str, photo: Path) -> bool:
+        target = folder / place
+        if place.casefold() in taken:
+            return False
+        if not target.exists():
+            return not target.is_symlink() or place.casefold() in owners
+        ours = owners.get(place.casefold(), str(photo)) == str(photo)
+        # Cameras reuse names, so the same path may now hold another photo than its copy does.
+        return ours and target.is_file() and _same(target, photo)
+
+    for label in labels:
+        given = Path(label.item)
+        photo = given.resolve()
+        parent = Path(EMPTY_FOLDER if label.is_empty else folder_name(label.label))
+        if root is not None:
+            if not given.absolute().is_relative_to(root.absolute()):
+                raise InputError(f"{given} is not below {root}, so it has no subfolders to keep.")
+            parent /= given.absolute().parent.relative_to(root.absolute())
+        if (str(photo), parent) not in chosen:
+            numbered = (
+                f"{given.stem} ({n}){given.suffix}" if n > 1 else given.name for n in count(1)
+            )
+            candidates = ((parent / name).as_posix() for name in numbered)
+            place = earlier.get((str(photo), parent))
+            if place is None or not is_free(place, photo):
+                place = next(place for place in candidates if is_free(place, photo))
+            taken.add(place.casefold())
+            chosen[str(photo), parent] = place
+            plan[str(photo), place] = None
+        label.destination = str(folder / chosen[str(photo), parent])
+    return list(plan)
+
+
+def _make(photo: Path, target: Path, draft: Path, copy: bool) -> None:
+    if target.exists() and target.is_symlink() != copy:
+        return
+    if target.resolve() == photo and not target.is_symlink():  # it is the original itself
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft.unlink(missing_ok=True)
+    try:
+        if copy:
+            with writing_to(target):
+                shutil.copy2(photo, draft)
+        else:
+            _link(draft, photo)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _link(link: Path, photo: Path) -> None:
+    try:
+        link.symlink_to(photo)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make links in {link.parent} ({error.strerror}). Use {argument('copy')}."
+        ) from None
+
+
+def _clear(folder: Path, old: Placement, *, moved: bool) -> bool:
+    """Remove a link that leads nowhere, or what has `moved`. Gives whether to forget the entry."""
+    photo, target = Path(old[0]), folder / old[1]
+    if not target.parent.resolve().is_relative_to(folder.resolve()):
+        return True
+    if not target.is_symlink():
+        if not moved:
+            return False
+        # A copy that differs is the user's now, and may be the only one left.
+        if not (target.is_file() and _same(target, photo)) or target.resolve() == photo:
+            return True
+    elif target.exists() and not moved:
+        return False
+    target.unlink()
+    with suppress(OSError):  # stops at the first folder that is not empty
+        for parent in Path(old[1]).parents[:-1]:
+            (folder / parent).rmdir()
+    return True
+
+
+def _same(target: Path, photo: Path) -> bool:
+    return target.samefile(photo) or filecmp.cmp(target, photo, shallow=False)
+
+
+def _save(record: Path, placed: list[Placement]) -> None:
+    save_state(record, {"placed": list(dict.fromkeys(placed))}, kind=_KIND, version=_VERSION)

@@ -1,0 +1,91 @@
+"""What earlier runs answered: to skip what is done, and to tell which rows a user has edited."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..names import name_key
+from .labels import Guess, Label
+
+
+class Answer(NamedTuple):
+    label: str
+    confidence: float
+    unknown_score: float
+    guesses: tuple[Guess, ...] = ()
+
+
+@dataclass
+class History:
+    """By content key: the latest answer, and the label and confidence of each that it replaced."""
+
+    answered: dict[str, Answer] = field(default_factory=dict)
+    superseded: dict[str, list[tuple[str, float]]] = field(default_factory=dict)
+
+    def note(self, label: Label) -> None:
+        """Mark an image as done. Earlier answers stay, or an old output would look edited."""
+        before = self.answered.get(label.key)
+        if before and before.label != label.label:
+            self.superseded.setdefault(label.key, []).append((before.label, before.confidence))
+        answer = Answer(label.label, label.confidence, label.unknown_score, label.guesses)
+        self.answered[label.key] = answer
+
+    def note_all(self, label: Label) -> None:
+        """Mark a photo as done, or each of its subjects."""
+        for each in [label] if label.boxes is None else label.boxes:
+            self.note(each)
+
+    def is_edited(self, key: str, label: str, confidence: float) -> bool:
+        """Whether a row of one of our outputs has another label than we wrote there."""
+        latest = self.answered.get(key)
+        if latest is None or name_key(latest.label) == name_key(label):
+            return False
+        # The confidence tells which output the row is from: the latest, or one that said `label`.
+        earlier = self.superseded.get(key, [])
+        gaps = [abs(c - confidence) for name, c in earlier if name_key(name) == name_key(label)]
+        return not gaps or abs(latest.confidence - confidence) < min(gaps)
+
+    def rename(self, old: str, new: str, *, is_class: bool) -> None:
+        """Follow a class to its new name. Unless that `is_class`, its images are unknown."""
+        for key, answer in self.answered.items():
+            merged: dict[str, float] = {}
+            for name, probability in answer.guesses:
+                if name != old or is_class:
+                    name = new if name == old else name
+                    merged[name] = merged.get(name, 0) + probability
+            answer = answer._replace(guesses=tuple(map(Guess._make, merged.items())))
+            if answer.label == old:
+                score = answer.unknown_score if is_class else 1
+                answer = answer._replace(label=new, unknown_score=score)
+            self.answered[key] = answer
+        for key, earlier in self.superseded.items():
+            self.superseded[key] = [(new if name == old else name, c) for name, c in earlier]
+
+    def state_dict(self) -> dict[str, Any]:
+        answers = self.answered.values()
+        return {
+            "answered_keys": np.array(list(self.answered), "S32"),
+            "answered_labels": [answer.label for answer in answers],
+            "answered_scores": np.array([answer[1:3] for answer in answers]),
+            "answered_guesses": [answer.guesses for answer in answers],
+            "superseded": self.superseded,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "History":
+        columns = zip(
+            state["answered_keys"],
+            state["answered_labels"],
+            state["answered_scores"].tolist(),
+            state["answered_guesses"],
+            strict=True,
+        )
+        answered = {
+            key.decode(): Answer(label, confidence, score, tuple(map(Guess._make, guesses)))
+            for key, label, (confidence, score), guesses in columns
+        }
+        earlier = {
+            key: [(row[0], row[1]) for row in rows] for key, rows in state["superseded"].items()
+        }
+        return cls(answered, earlier)

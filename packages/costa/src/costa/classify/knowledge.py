@@ -1,0 +1,146 @@
+"""All that the user has told us of the classes, as embeddings. It is saved with the state."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._shared.errors import InputError
+from .._shared.tables import clean_name, label_key
+from ..inputs.tasks import Example, stack
+from ..names import UNKNOWN_NAME, name_key
+
+
+@dataclass
+class Knowledge:
+    """Classes by name and by example, and things to reject by name and by example.
+
+    Attributes:
+        text: Each class's text embedding, by its name; empty where examples alone describe them.
+        examples: The examples and corrections, by their content's key.
+        other_names: More names for a class. They go into its prompts, and stand for it.
+        former_names: What a renamed or merged class is now called. These only stand for it.
+        coined: The classes that a correction made. One goes when its last example does.
+        corrected: The keys of the examples that are corrections.
+        text_is_stored: Whether `text` came from a file, and so cannot be embedded anew.
+    """
+
+    names: list[str] = field(default_factory=list)
+    text: dict[str, np.ndarray] = field(default_factory=dict)
+    examples: dict[str, Example] = field(default_factory=dict)
+    reject_text: dict[str, np.ndarray] = field(default_factory=dict)
+    other_names: dict[str, list[str]] = field(default_factory=dict)
+    descriptions: dict[str, list[str]] = field(default_factory=dict)
+    former_names: dict[str, str] = field(default_factory=dict)
+    coined: set[str] = field(default_factory=set)
+    corrected: set[str] = field(default_factory=set)
+    text_is_stored: bool = False
+
+    def copy(self) -> "Knowledge":
+        """A draft to change, so that a change which fails leaves nothing behind."""
+        return Knowledge(**{name: copy.copy(value) for name, value in vars(self).items()})
+
+    def index(self) -> dict[str, str]:
+        """The class that each spelling's key stands for."""
+        found = {name_key(old): new for old, new in self.former_names.items()}
+        for name, others in self.other_names.items():
+            found.update(dict.fromkeys(map(name_key, others), name))
+        found.update({name_key(name): name for name in (UNKNOWN_NAME, *self.names)})
+        return found
+
+    def resolve(self, names: Iterable[str], *, retyped: bool = False) -> list[str]:
+        """Each name as it was first spelled. Those that are new become classes.
+
+        With `retyped`, a spreadsheet may have turned a class ``911`` into ``911.0``.
+        """
+        index = self.index()
+        numbers = {label_key(name): name for name in self.names} if retyped else {}
+        resolved = []
+        for name in names:
+            key = name_key(name)
+            if not key:
+                raise InputError(f"{name!r} cannot be a class's name. Use letters or digits.")
+            if key not in index:
+                index[key] = numbers.get(label_key(name), clean_name(name))
+                if label_key(name) not in numbers:
+                    self.names.append(index[key])
+            resolved.append(index[key])
+        return resolved
+
+    def drop_abandoned(self) -> None:
+        """Forget each class that only its examples described, once they have all moved."""
+        shown = {example.name for example in self.examples.values()}
+        for name in list(self.names):
+            if name not in shown and (name in self.coined or not self.text):
+                self._forget(name)
+
+    def rename(self, old: str, new: str) -> None:
+        """Call the class `old` by the name `new`, which may be another class's, or ``unknown``."""
+        if new not in (*self.names, UNKNOWN_NAME):
+            self.names.insert(self.names.index(old), new)
+            for column in (self.other_names, self.descriptions):
+                if old in column:
+                    column[new] = column[old]
+            if self.text_is_stored and old in self.text:
+                self.text[new] = self.text[old]
+        self._forget(old)
+        self.examples = {
+            key: example._replace(name=new) if example.name == old else example
+            for key, example in self.examples.items()
+        }
+        self.former_names = {k: new if v == old else v for k, v in self.former_names.items()}
+        self.former_names[old] = new
+
+    def _forget(self, name: str) -> None:
+        self.names.remove(name)
+        self.coined.discard(name)
+        for column in (self.text, self.other_names, self.descriptions):
+            column.pop(name, None)
+
+    @property
+    def text_rows(self) -> np.ndarray | None:
+        return stack([self.text[name] for name in self.names if self.text])
+
+    def state_dict(self) -> dict[str, Any]:
+        examples = self.examples.values()
+        second_views = [e.appearance for e in examples if e.appearance is not None]
+        whole = len(second_views) == len(examples) and len({len(v) for v in second_views}) == 1
+        return {
+            "names": self.names,
+            "text": self.text_rows,
+            "example_keys": list(self.examples),
+            "example_names": [example.name for example in examples],
+            "examples": stack([example.embedding for example in examples]),
+            "example_appearance": stack(second_views) if whole else None,
+            "reject_names": list(self.reject_text),
+            "reject_text": stack(list(self.reject_text.values())),
+            "other_names": self.other_names,
+            "descriptions": self.descriptions,
+            "former_names": self.former_names,
+            "coined": sorted(self.coined),
+            "corrected": sorted(self.corrected),
+            "text_is_stored": self.text_is_stored,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Knowledge":
+        def rows(key: str) -> list[np.ndarray]:
+            return [] if state[key] is None else list(state[key])
+
+        second_views: list[Any] = rows("example_appearance")
+        second_views = second_views or [None] * len(state["example_keys"])
+        columns = zip(state["example_names"], rows("examples"), second_views, strict=True)
+        return cls(
+            names=state["names"],
+            text=dict(zip(state["names"], rows("text"), strict=False)),
+            examples=dict(zip(state["example_keys"], map(Example._make, columns), strict=True)),
+            reject_text=dict(zip(state["reject_names"], rows("reject_text"), strict=True)),
+            other_names=state["other_names"],
+            descriptions=state["descriptions"],
+            former_names=state["former_names"],
+            coined=set(state["coined"]),
+            corrected=set(state["corrected"]),
+            text_is_stored=state["text_is_stored"],
+        )

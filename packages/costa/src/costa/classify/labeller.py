@@ -1,0 +1,195 @@
+"""Keeps a method in step with what is known of the classes, and labels embedded images with it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+
+import numpy as np
+
+from .._shared.errors import InputError, argument, choose
+from .._shared.state import uninterrupted
+from .._shared.vision.loader import batched
+from ..inputs.encoders import Encoders
+from ..inputs.image_sets import StoredSet
+from ..inputs.items import Item, as_batch
+from ..inputs.tasks import build_task, stack
+from ..maths import softmax
+from ..methods import Method
+from ..methods.plus import CostaPlus
+from ..names import DEFAULT_TEMPLATES, UNKNOWN_NAME
+from ..task import Answers, Task
+from .classes import Classes
+from .history import Answer, History
+from .knowledge import Knowledge
+from .labels import Guess, Label
+
+# Guesses that are kept for every image, for the gallery.
+GUESSES = 3
+
+
+class Labeller:
+    """The working part of a `Classifier`."""
+
+    def __init__(self, classes: Classes, method: Method) -> None:
+        self.classes = classes
+        self.method = method
+        self.history = History()
+        self.noise: np.ndarray | None = None
+        self.appearance_width: int | None = None  # settled when the method first starts
+        self.seed_is_known = True
+        self.task: Task | None = None
+        self._started_with: list[str] = []
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self.classes.knowledge
+
+    @property
+    def encoders_in_use(self) -> Encoders:
+        """Without the second, if the method is not to get a second view."""
+        encoders = self.classes.encoders
+        return Encoders(encoders.main) if self.appearance_width == 0 else encoders
+
+    def add_stored(self, stored: StoredSet) -> None:
+        """Take the classes, the noise and the second view that a file of embeddings brings."""
+        self.noise = stored.noise
+        if self.appearance_width is None:
+            self.appearance_width = stored.appearance_width
+        self.classes.add_stored(stored)
+
+    def rename(self, old: str, new: str) -> None:
+        """Rename a class, merge it into another, or make it ``unknown``."""
+        if renamed := self.classes.rename(old, new):
+            old, new = renamed
+            self.history.rename(old, new, is_class=new != UNKNOWN_NAME)
+            self._started_with = [new if name == old else name for name in self._started_with]
+
+    def configure(self, **settings: float) -> None:
+        """Change settings that leave what was learned as it is: `strictness` and `views`."""
+        for key in settings:
+            choose({setting.name: None for setting in fields(self.method)}, key, "method setting")
+        checked = replace(self.method, **settings)  # type: ignore[arg-type]
+        for key in settings:
+            setattr(self.method, key, getattr(checked, key))
+
+    def ready(self, *, second_pass: bool = False) -> Task:
+        """Bring the method up to date with the classes."""
+        known, method = self.knowledge, self.method
+        is_plus = isinstance(method, CostaPlus)
+        if second_pass and not is_plus:
+            raise InputError("Only costa-plus has a second pass.")
+        if self.task and not self.classes.changed:
+            return self.task
+        if not known.names:
+            raise InputError(
+                f"There are no classes yet. Give {argument('classes')} or {argument('examples')}."
+            )
+        task = self._build_task()
+        if not is_plus:
+            if self._started_with:
+                raise InputError("Only costa-plus takes new classes or examples after it started.")
+            if task.reject_text is not None or task.reject_examples is not None:
+                raise InputError("Only costa-plus takes things to reject.")
+            if len(task.names) == 1 and type(method).__module__.startswith("costa."):
+                raise InputError("Only costa-plus takes a single class.")
+        if self._started_with and task.appearance_width != self.appearance_width:
+            raise InputError("These examples lack the second view that the state was learned with.")
+        learned = method.state_dict() if self._started_with else None
+        method.start(task)
+        if learned and isinstance(method, CostaPlus):
+            method.carry_over(learned, self._started_with)
+        self.task = task
+        self.appearance_width = task.appearance_width
+        self._started_with = list(known.names)
+        self.classes.changed = False
+        return task
+
+    def label(
+        self, items: Iterable[Item], *, again: bool = False, top: int = 0
+    ) -> Iterator[tuple[Item, Label]]:
+        """Yield each item with its answer. One in the history keeps it, and teaches nothing."""
+        task = self.ready(second_pass=again)
+        count = min(max(top, GUESSES), len(task.names))
+        names = set(task.names)
+        for group in batched(items, self.method.batch_size):
+            answers = [None if again else self._kept(item, names) for item in group]
+            fresh = [i for i, answer in enumerate(answers) if answer is None]
+            found = self._answer(task, [group[i] for i in fresh], count, learn=not again)
+            for i, answer in zip(fresh, found, strict=True):
+                answers[i] = answer
+            # An earlier run kept fewer guesses than are asked for now.
+            short = [i for i, a in enumerate(answers) if a and len(a.guesses) < count]
+            found = self._answer(task, [group[i] for i in short], count, learn=False)
+            guesses = {i: answer.guesses for i, answer in zip(short, found, strict=True)}
+            for i, (item, kept) in enumerate(zip(group, answers, strict=True)):
+                assert kept is not None
+                yield (
+                    item,
+                    self._as_label(item, kept._replace(guesses=guesses.get(i, kept.guesses))),
+                )
+
+    def _kept(self, item: Item, names: set[str]) -> Answer | None:
+        """The answer of an earlier run, unless its class has gone."""
+        answer = self.history.answered.get(item.key)
+        if answer is None or (answer.label != UNKNOWN_NAME and answer.label not in names):
+            return None
+        return answer._replace(guesses=tuple(g for g in answer.guesses if g.name in names))
+
+    def _as_label(self, item: Item, answer: Answer) -> Label:
+        if told := self.knowledge.examples.get(item.key):
+            answer = Answer(told.name, 1.0, float(told.name == UNKNOWN_NAME), answer.guesses)
+        label = Label(item.name, answer.label, answer.confidence, answer.unknown_score)
+        label.guesses = tuple(sorted(answer.guesses, key=lambda guess: guess.name != answer.label))
+        if answer.label not in (label.closest, UNKNOWN_NAME):
+            label.guesses = (Guess(answer.label, answer.confidence), *label.guesses[:-1])
+        label.key = item.key
+        label.taken = item.taken
+        label.corrected = told is not None
+        return label
+
+    def _answer(self, task: Task, items: list[Item], count: int, *, learn: bool) -> list[Answer]:
+        if not items:
+            return []
+        batch, method = as_batch(items), self.method
+        if batch.features.shape[1] != task.prototypes.shape[1]:
+            raise InputError(
+                f"The images have {batch.features.shape[1]} dimensions and the classes have "
+                f"{task.prototypes.shape[1]}. Embed both with one encoder."
+            )
+        frozen = softmax(task.logits(batch.features))
+        with uninterrupted():
+            if learn:
+                answers = method.step(batch)
+            elif isinstance(method, CostaPlus):
+                answers = method.revisit(batch)
+            else:
+                answers = Answers.decide(frozen, np.zeros(len(batch)), 1)
+        if any(np.shape(column) != (len(batch),) for column in answers):
+            raise InputError(f"{type(method).__name__}.step must give one answer for each image.")
+        p = frozen if answers.probabilities is None else answers.probabilities
+        names = [*task.names, UNKNOWN_NAME]  # UNKNOWN is −1
+        found = []
+        for row, label, confidence, score in zip(p, *answers[:3], strict=True):
+            best = np.argsort(-row, kind="stable")[:count]
+            guesses = tuple(Guess(names[c], float(row[c])) for c in best)
+            found.append(Answer(names[label], float(confidence), float(score), guesses))
+        return found
+
+    def _build_task(self) -> Task:
+        known = self.knowledge
+        if self.appearance_width is None:
+            self.appearance_width = (
+                self.classes.encoders.appearance_width if self.classes.uses_encoder else 0
+            )
+        own_prompts = self.classes.templates != list(DEFAULT_TEMPLATES) or known.descriptions
+        return build_task(
+            known.names,
+            text=known.text_rows,
+            examples=list(known.examples.values()),
+            reject_text=stack(list(known.reject_text.values())),
+            embedder=self.classes.encoders.main if self.classes.uses_encoder else None,
+            has_photos=self.noise is None,
+            templates=self.classes.templates,
+            has_own_prompts=bool(own_prompts or known.other_names),
+            noise=self.noise,
+            appearance_width=self.appearance_width,
+        )

@@ -1,0 +1,95 @@
+"""The options of ``costa classify``, and the command that goes on from them."""
+
+import os
+import shlex
+import subprocess
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from .._shared.errors import InputError, argument
+
+CORRECTIONS = "corrections.csv"
+_FLAGS = {"templates": "--template"}
+
+
+@dataclass(kw_only=True)
+class Options:
+    photos: Path
+    out: Path
+    classes: Path | None = None
+    examples: Path | None = None
+    reject: list[str] | None = None
+    corrections: Path | None = None
+    rename: list[str] | None = None
+    state: Path | None = None
+    strictness: float | None = None
+    second_pass: bool = False
+    top: int = 0
+    detect: bool = False
+    detector: str | None = None
+    boxes: Path | None = None
+    folders: Path | None = None
+    copy: bool = False
+    keep_tree: bool = False
+    xmp: bool = False
+    method: str | None = None
+    views: int | None = None
+    templates: list[str] | None = None
+    descriptions: Path | None = None
+    encoder: str | None = None
+    appearance: str | None = None
+    resolution: int | None = None
+    device: str = "auto"
+    seed: int | None = None
+    report: Path | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("copy", "keep_tree"):
+            if getattr(self, name) and not self.folders:
+                raise InputError(f"{argument(name)} needs {argument('folders')}.")
+        if self.is_stored:
+            for name in ("folders", "xmp", "detect", "detector", "boxes"):
+                if getattr(self, name):
+                    raise InputError(f"{argument(name)} needs photos, not stored embeddings.")
+        if odd := [pair for pair in self.rename or () if "=" not in pair[1:-1]]:
+            raise InputError(f"{argument('rename')} takes OLD=NEW, not {odd[0]!r}.")
+
+    @property
+    def is_stored(self) -> bool:
+        return self.photos.suffix.lower() == ".npz"
+
+    @property
+    def from_stdin(self) -> bool:
+        return str(self.photos) == "-"
+
+    def next_command(self, *, second_pass: bool) -> str:
+        """What to run once the gallery's corrections are saved in the working folder."""
+        after = replace(self, corrections=Path(CORRECTIONS), rename=None, second_pass=second_pass)
+        if self.state:  # which remembers the classes
+            after = replace(after, classes=None, examples=None, reject=None, descriptions=None)
+        else:
+            after = replace(after, state=_unused(Path("costa-state.npz")))
+        words = ["costa", "classify", _operand(after.photos)]
+        for option in fields(after)[1:]:
+            value = getattr(after, option.name)
+            flag = _FLAGS.get(option.name, "--" + option.name.replace("_", "-"))
+            if value is True:
+                words.append(flag)
+            elif value is not None and value != option.default:
+                for each in value if isinstance(value, list) else [value]:
+                    words += [flag, str(each)]
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return f"{join(['cd', str(Path.cwd())])} && {join(words)}"
+
+
+def _operand(path: Path) -> str:
+    """A folder called ``-old`` must not be read as a flag."""
+    text = str(path)
+    return f".{os.sep}{text}" if text.startswith("-") and text != "-" else text
+
+
+def _unused(path: Path) -> Path:
+    number = 1
+    while (found := path.with_stem(f"{path.stem}-{number}") if number > 1 else path).exists():
+        number += 1
+    return found

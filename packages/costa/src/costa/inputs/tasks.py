@@ -1,0 +1,116 @@
+"""The one function that builds a `Task`, for ``costa run`` and ``costa classify`` alike."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._shared.errors import InputError
+from .._shared.vision.embedder import Embedder
+from ..names import DEFAULT_TEMPLATES, UNKNOWN_NAME, name_key
+from ..task import Task
+from .examples import check_example_count
+from .image_sets import as_raw, noise_embeddings
+from .prompts import text_prototypes
+from .vocabulary import Vocabulary
+
+
+class Example(NamedTuple):
+    """An image's class (or ``unknown``), its raw embedding, and its second view if it has one."""
+
+    name: str
+    embedding: np.ndarray
+    appearance: np.ndarray | None = None
+
+
+def build_task(
+    names: Sequence[str],
+    *,
+    text: np.ndarray | None = None,
+    examples: Sequence[Example] = (),
+    reject_text: np.ndarray | None = None,
+    embedder: Embedder | None = None,
+    has_photos: bool = False,
+    templates: Sequence[str] = (),
+    has_own_prompts: bool = False,
+    noise: np.ndarray | None = None,
+    vocabulary: np.ndarray | None = None,
+    appearance_width: int = 0,
+) -> Task:
+    """Put together what is known of the classes and of the encoder.
+
+    Args:
+        names: The classes. Each example's name is one of them in any spelling, or ``unknown``.
+        embedder: The encoder behind the embeddings, if it is known.
+        has_photos: Whether the images themselves are at hand, not only their embeddings.
+        templates: The prompts behind `text`, if it was embedded here.
+        has_own_prompts: Whether `text` holds more than each name in the plain prompt.
+        noise: Stored embeddings of noise images, for want of photos.
+        vocabulary: Stored embeddings of nouns, in place of the encoder's.
+        appearance_width: That of the images' second view. It is used if every example has one.
+    """
+    check_example_count(len(examples))
+    widths = {0 if e.appearance is None else len(e.appearance) for e in examples}
+    if widths - {appearance_width}:
+        appearance_width = 0
+    shown = [e for e in examples if name_key(e.name) != UNKNOWN_NAME]
+    rejects = [e for e in examples if name_key(e.name) == UNKNOWN_NAME]
+    index = {name_key(name): i for i, name in enumerate(names)}
+    exact = {name: i for i, name in enumerate(names)}
+    labels = [exact.get(e.name, index[name_key(e.name)]) for e in shown]
+
+    parts: dict[str, Any] = {}
+    if appearance_width:
+        parts["example_appearance"] = stack([e.appearance for e in shown])
+        parts["reject_appearance"] = stack([e.appearance for e in rejects])
+    if embedder and has_photos:
+        parts["embedder"] = embedder
+        parts["noise"] = cache(partial(noise_embeddings, embedder))
+    elif noise is not None:
+        parts["noise"] = partial(as_raw, noise)
+    if embedder and text is not None:
+        words = Vocabulary(embedder)
+        parts["vocabulary"] = _of_width(words.everyday, text, embedder.name)
+        parts["nouns"] = _of_width(words.nouns, text, embedder.name)
+        parts["logit_scale"] = embedder.logit_scale
+        if has_own_prompts:
+            parts["plain_text"] = text_prototypes(embedder, names, DEFAULT_TEMPLATES)
+    if vocabulary is not None and text is not None:
+        parts["nouns"] = parts["vocabulary"] = _of_width(lambda: vocabulary, text, "The vocabulary")
+    task = Task(
+        names=list(names),
+        text=text,
+        examples=stack([e.embedding for e in shown]),
+        example_labels=np.array(labels, int),
+        reject_text=reject_text,
+        reject_examples=stack([e.embedding for e in rejects]),
+        templates=templates if text is not None else (),
+        appearance_width=appearance_width,
+        **parts,
+    )
+    described = (text, reject_text, task.examples, task.reject_examples)
+    stack([array[0] for array in described if array is not None])  # refuses mixed widths
+    return task
+
+
+def stack(vectors: Sequence[Any]) -> np.ndarray | None:
+    """Embeddings as rows, or None if there are none."""
+    if len({len(vector) for vector in vectors}) > 1:
+        raise InputError("The classes' embeddings differ in width. Make them with one encoder.")
+    return np.stack(vectors).astype(np.float32) if len(vectors) else None
+
+
+def _of_width(
+    make: Callable[[], np.ndarray], text: np.ndarray, source: str
+) -> Callable[[], np.ndarray]:
+    def checked() -> np.ndarray:
+        words = make()
+        if words.shape[1] != text.shape[1]:
+            raise InputError(
+                f"{source} gives {words.shape[1]} dimensions, but the classes have "
+                f"{text.shape[1]}. Embed everything with one encoder."
+            )
+        return words
+
+    return cache(checked)

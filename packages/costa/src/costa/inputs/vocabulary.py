@@ -1,0 +1,63 @@
+"""Nouns as an encoder embeds them.
+
+The everyday ones show the scale of its cosines. The longer list names what is unknown, and gives
+NegLabel its negatives. The default encoder's embeddings are shipped, since they take minutes to
+compute; ``tools/make_vocabulary.py`` writes them.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from .._shared.state import read_arrays
+from .._shared.vision.embedder import Embedder
+from ..maths import unit
+from ..names import DEFAULT_TEMPLATES, fill
+
+_FOLDER = Path(__file__).with_name("words")
+# Rounding the shipped embeddings to bytes costs less than this; other weights come nowhere near.
+_SAME_WEIGHTS = 0.999
+
+
+@cache
+def _words(name: str) -> list[str]:
+    return (_FOLDER / f"{name}.txt").read_text("utf-8").split()
+
+
+@cache
+def _shipped() -> np.ndarray:
+    arrays = read_arrays(_FOLDER / "siglip2-base.npz")
+    return unit(arrays["mean"] + arrays["step"] * arrays["codes"])
+
+
+class Vocabulary:
+    """Words in the plain prompt, as unit vectors."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+
+    def everyday(self) -> np.ndarray:
+        """About 200 words, which another encoder embeds in under a minute on a CPU."""
+        return self._first(len(_words("everyday")))
+
+    def nouns(self) -> np.ndarray:
+        """All the words."""
+        return self._first(len(_words("everyday")) + len(_words("nouns")))
+
+    def at_hand(self) -> tuple[list[str], np.ndarray]:
+        """As many words as can be had quickly, and their embeddings."""
+        text = _shipped() if self._is_shipped() else self.everyday()
+        return (_words("everyday") + _words("nouns"))[: len(text)], text
+
+    def _first(self, count: int) -> np.ndarray:
+        return _shipped()[:count] if self._is_shipped() else self._embed(count)
+
+    def _is_shipped(self) -> bool:
+        """By what the weights make of one word, so a copy under any name or format is known."""
+        (probe,) = self._embed(1)
+        return probe.shape == _shipped()[0].shape and bool(probe @ _shipped()[0] > _SAME_WEIGHTS)
+
+    def _embed(self, count: int) -> np.ndarray:
+        words = (_words("everyday") + _words("nouns"))[:count]
+        return unit(self.embedder.embed_text([fill(DEFAULT_TEMPLATES[0], word) for word in words]))

@@ -1,0 +1,5 @@
+"""costa-plus, our own method. `method` has the outline; each other file is one of its steps."""
+
+from .method import CostaPlus
+
+__all__ = ["CostaPlus"]

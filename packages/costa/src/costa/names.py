@@ -1,0 +1,30 @@
+"""Class names as words: how they are compared, and how they go into a prompt."""
+
+import re
+
+from ._shared.errors import InputError
+from ._shared.tables import clean_name
+
+UNKNOWN_NAME = "unknown"
+DEFAULT_TEMPLATES = ("a photo of a {}.",)
+
+
+def readable(name: str) -> str:
+    """A folder's name as words for a prompt.
+
+    >>> readable("011.Rusty_Blackbird")
+    'Rusty Blackbird'
+    """
+    return re.sub(r"^\d+\.(?=\D)", "", name).replace("_", " ").strip()
+
+
+def name_key(name: str) -> str:
+    """Equal for spellings of one class, such as ``red fox`` and the folder ``Red_Fox``."""
+    return clean_name(readable(name)).casefold()
+
+
+def fill(template: str, name: str) -> str:
+    """Put a class's name in the place of ``{}``."""
+    if "{}" not in template:
+        raise InputError(f"The template {template!r} needs {{}} where the class name goes.")
+    return template.replace("{}", readable(name))

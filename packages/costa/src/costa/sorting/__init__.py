@@ -1,1 +1,0 @@
-"""Sorts a user's own photos: the `Classifier`, and the files that go in and out."""
