@@ -5,7 +5,7 @@ RUN = "$(UV)" run --no-sync
 BENCHMARKS = $(filter-out %_data.py,$(wildcard benchmarks/*_*.py)) benchmarks/pictures.py
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-install lint format build bench
+.PHONY: help install demo test test-install lint format build docs bench bench-quick
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
@@ -39,6 +39,13 @@ format: install ## Fix what ruff can fix
 build: install ## Build the three wheels and sdists into dist/, and check them
 	for package in costa qisk camit; do "$(UV)" build packages/$$package --out-dir dist || exit 1; done
 	$(RUN) twine check --strict dist/*
+
+docs: install ## Build the manual, with the API reference, as a site in out/site
+	"$(UV)" sync --frozen --all-packages --all-extras --group docs --inexact
+	$(RUN) mkdocs build --strict
+
+bench-quick: install ## Measure the headline figures with one seed, into out/bench-quick; needs SHIFTKIT_DATA
+	export SHIFTKIT_QUICK=1; $(RUN) python benchmarks/costa_names.py by_name
 
 bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA, Java and about five hours
 	"$(UV)" sync --frozen --all-packages --all-extras --group bench --inexact

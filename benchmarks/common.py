@@ -19,6 +19,15 @@ def data() -> Path:
     return Path(os.environ["SHIFTKIT_DATA"])
 
 
+def is_quick() -> bool:
+    """Whether this is ``make bench-quick``, whose results are not the published ones."""
+    return bool(os.environ.get("SHIFTKIT_QUICK"))
+
+
+def seeds(usual: int) -> int:
+    return 1 if is_quick() else usual
+
+
 def workspace(script: str) -> Path:
     """Where a long benchmark keeps what it has finished. Delete it to measure afresh."""
     folder = Path(script).resolve().parents[1] / "out/bench" / Path(script).stem
@@ -48,7 +57,9 @@ class Results:
     """Prints each table as it is finished, and keeps them all in ``results/<script>.json``."""
 
     def __init__(self, script: str, **config: Any) -> None:
-        self.path = Path(script).parent / "results" / f"{Path(script).stem}.json"
+        here = Path(script).resolve().parent
+        folder = here.parent / "out/bench-quick" if is_quick() else here / "results"
+        self.path = folder / f"{Path(script).stem}.json"
         self.config = config
 
     def add(self, title: str, rows: Mapping[str, Mapping[str, float]], digits: int = 1) -> None:
@@ -62,6 +73,6 @@ class Results:
         stored = json.loads(self.path.read_text())["results"] if self.path.exists() else []
         self.rows = [row for row in stored if row["table"] != title]
         for name, row in rows.items():
-            rounded = {key: round(float(value), 3) for key, value in row.items()}
+            rounded = {key: round(float(value), max(3, digits)) for key, value in row.items()}
             self.rows.append({"table": title, "row": name, **rounded})
         write_json(self.path, self.config, self.rows)

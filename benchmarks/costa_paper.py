@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from common import Results
+from common import Results, parts
 from costa_data import SEEDS, scores, seven_pairs
 
 from costa.maths import softmax, unit
@@ -47,7 +47,7 @@ class BothGates(Costa):
     """Cache only what the MPS score accepts as well."""
 
     def _remember(self, f, alone, voted):
-        from costa.methods.threshold import two_means_cut
+        from costa.methods.parts.threshold import two_means_cut
 
         if self._mps(f) <= two_means_cut(self.score_threshold_.window_, grid=False):
             super()._remember(f, alone, voted)
@@ -82,9 +82,24 @@ CHOICES = {
     "no caches and no residuals": partial(Costa, alpha=0, residuals="off"),
 }
 
+results = Results(__file__, seeds=SEEDS)
+
+
+def measure(title, methods):
+    runs = seven_pairs()
+    found = {name: scores(method, runs) for name, method in methods.items()}
+    keys = ("acc_s", "acc_n", "acc_h")
+    results.add(title, {name: {k: row[k] for k in keys} for name, row in found.items()}, 2)
+
+
+def methods():
+    measure("Methods", {name: name for name in METHODS})
+
+
+def choices():
+    measure("Choices", CHOICES)
+
+
 if __name__ == "__main__":
-    results, runs = Results(__file__, seeds=SEEDS), seven_pairs()
-    for title, methods in (("Methods", {name: name for name in METHODS}), ("Choices", CHOICES)):
-        found = {name: scores(method, runs) for name, method in methods.items()}
-        keys = ("acc_s", "acc_n", "acc_h")
-        results.add(title, {name: {k: row[k] for k in keys} for name, row in found.items()}, 2)
+    for part in parts(methods, choices):
+        part()

@@ -1,12 +1,18 @@
-"""What extra views bring, on 300 birds and 180 flowers at 84 pixels."""
+"""What extra views bring, and why they can lower COSTA's Acc_H on SigLIP 2."""
 
-from common import Results, data
+import numpy as np
+from common import Results, data, parts
 from costa_paper import with_constants
 
 import costa
 from costa.benchmark.evaluation import evaluate
+from costa.inputs.encoders import DINO, SIGLIP
+from costa.maths import confident_views, entropy, softmax, unit
 from costa.methods import plus
 from costa.methods.costa import Costa
+
+KEYS = ("acc_s", "acc_n", "acc_h")
+results = Results(__file__)
 
 
 class WholeImage(Costa):
@@ -16,27 +22,65 @@ class WholeImage(Costa):
         return self.prototypes_.adapt(confident, whole)
 
 
-if __name__ == "__main__":
-    results = Results(__file__, encoder="facebook/dinov2-small")
-    places = {"id": data() / "birds/stream", "examples": data() / "birds/examples"}
-    flowers = data() / "unknown/flowers"
-    setup = costa.Setup(**places, ood=flowers, resolution=84, limit=480, unknown_share=0.375)
+def by_example(**options):
+    places = {"id": data() / "birds/stream", "ood": data() / "unknown/flowers"}
+    return costa.Setup(**places, examples=data() / "birds/examples", encoder=DINO, **options)
+
+
+def dino():
+    """300 birds and 180 flowers at 84 pixels."""
+    setup = by_example(resolution=84, limit=480, unknown_share=0.375)
     methods = [*(f"costa:views={views}" for views in (1, 8, 16, 32, 64)), WholeImage(views=32)]
     comparison = costa.compare(setup, methods)
-    keys = ("acc_s", "acc_n", "acc_h")
-    results.add("COSTA", {r["method"]: {k: 100 * r[k] for k in keys} for r in comparison.results})
+    results.add("COSTA", {r["method"]: {k: 100 * r[k] for k in KEYS} for r in comparison.results})
 
     episode, rows = comparison.samples[0].episode, {}
-    for name, views, doubt in (("1", 1, 0), ("32, doubtful", 32, plus.DOUBT), ("32, all", 32, 2)):
-        plus.DOUBT, method = doubt, plus.CostaPlus(views=views)
+    for name, views in (("1", 1), ("32, doubtful", 32)):
+        method = plus.CostaPlus(views=views)
         found = evaluate(method, episode).scores(episode.stream.truth)
-        rows[name] = {**{k: 100 * found[k] for k in keys}, "passes": method.passes_ / len(episode)}
+        rows[name] = {**{k: 100 * found[k] for k in KEYS}, "passes": method.passes_ / len(episode)}
     results.add("costa-plus", rows)
 
-    # The stored CLIP sets have no noise images, so that choice is measured on all the birds.
-    setup = costa.Setup(**places, ood=flowers, unknown_share=None, seeds=3)
+
+def noise():
+    """The stored CLIP sets have no noise images, so that choice is measured on all the birds."""
+    setup = by_example(unknown_share=None, seeds=3)
     found = costa.compare(setup, ["costa", with_constants(NOISE_EVERY=0)()]).results
-    names = ("with noise", "without")
-    results.add(
-        "Noise", {n: {k: 100 * r[k] for k in keys} for n, r in zip(names, found, strict=True)}
+    named = zip(("with noise", "without"), found, strict=True)
+    results.add("Noise", {name: {k: 100 * r[k] for k in KEYS} for name, r in named})
+
+
+def siglip_crops():
+    """COSTA answers from the views of least entropy. Each row changes one suspect in that rule."""
+    setup = costa.Setup(id=data() / "birds/examples", ood="near", encoder=SIGLIP)
+    ((name, photos),) = setup.open_known().items()
+    task, chosen, count = setup.task(name, photos), list(range(0, len(photos), 2)), 8
+    photos.prepare(chosen)
+    crops = np.stack([photos.crops(row, count - 1) for row in chosen])
+    cosines = (
+        unit(np.concatenate([photos.embedding(chosen)[:, None], crops], 1)) @ task.prototypes.T
     )
+    truth = photos.labels[chosen]
+
+    def right(logits):
+        return 100 * np.mean(truth == logits.argmax(-1).T)
+
+    def surest(scale):
+        return np.stack([p[confident_views(p)].mean(0) for p in softmax(scale * cosines)])
+
+    picks = entropy(softmax(task.scale * cosines)).argmin(1)
+    table = {
+        "the whole image": right(cosines[:, 0]),
+        "a crop": right(cosines[:, 1:]),
+        "the surest view, as in COSTA": right(surest(task.scale)),
+        "the same at CLIP's scale of 100": right(surest(100)),
+        "the view that fits a name best": right(cosines.max(1)),
+        "the mean of all views": right(cosines.mean(1)),
+        "share of photos whose surest view is a crop": 100 * np.mean(picks > 0),
+    }
+    results.add("SigLIP 2, 80 birds, 8 views", {row: {"%": value} for row, value in table.items()})
+
+
+if __name__ == "__main__":
+    for part in parts(dino, noise, siglip_crops):
+        part()

@@ -1,5 +1,6 @@
 """The pictures in the docs. Run it last; it needs Chromium."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -13,9 +14,12 @@ from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 import camit
+import costa
 from camit.collect.synthetic import MODELS, write_cars
 from camit.dataset.boxes import labelled
 from camit.pipeline.opening import open_catalog
+from costa.demo import NAMES, write_named_photos
+from costa.inputs.encoders import SIGLIP
 from shiftkit.report import COLOURS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -66,6 +70,20 @@ def review(folder):
             page.screenshot(path=IMAGES / "review.png")
         finally:
             server.terminate()
+
+
+def gallery(folder):
+    """The photos of ``costa demo``, with one selected."""
+    write_named_photos(folder)
+    with contextlib.chdir(folder), sync_playwright() as playwright:
+        classifier = costa.Classifier(NAMES, encoder=SIGLIP)
+        classifier.write_gallery(classifier.classify("photos"), "gallery.html")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1320, "height": 560})
+        page.goto((folder / "gallery.html").as_uri())
+        page.click("nav >> text=pagoda")
+        page.click(".card >> nth=1")
+        page.screenshot(path=IMAGES / "gallery.png")
 
 
 def rows(script, table):
@@ -123,3 +141,5 @@ if __name__ == "__main__":
     shutil.copyfile(timeline, IMAGES / "timeline.png")
     with tempfile.TemporaryDirectory() as scratch:
         review(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        gallery(Path(scratch))

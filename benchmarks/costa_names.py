@@ -1,0 +1,179 @@
+"""costa-plus by name and by example on SigLIP 2 with DINOv2-small, from stored embeddings."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+from common import Results, parts, seeds
+from costa_data import SEEDS, UNSEEN, episodes, rows, scores, siglip, siglip_task
+
+import costa
+from costa.benchmark.episodes import unlist_half
+from costa.inputs.tasks import Example, build_task
+from costa.maths import unit
+from costa.methods import plus
+
+SETS = ("birds", "cars", "pets")
+PEERS = ("zero-shot", "adand", "costa", "neglabel", "adaneg")
+SHOTS = 4
+results = Results(__file__, seeds=SEEDS, first_seed=UNSEEN)
+
+
+def near(name, task=None, known=None, **options):
+    # Pets has ten photos a class, so one split says little.
+    count = options.pop("count", SEEDS * (3 if name == "pets" else 1))
+    task, known = task or siglip_task(name), known or siglip(name)
+    return episodes(task, known, None, first_seed=UNSEEN, count=count, share=None, **options)
+
+
+def listed_half(name, pool, share):
+    """Streams of the listed half alone, or with a pool of far unknowns."""
+    runs = []
+    for seed in range(UNSEEN, UNSEEN + SEEDS):
+        task, labels = unlist_half(siglip_task(name), siglip(name).labels, seed)
+        known = rows(siglip(name), labels >= 0, labels)
+        runs += episodes(task, known, siglip(pool), first_seed=seed, count=1, share=share)
+    return runs
+
+
+def with_mean(row):
+    return {**row, "mean": np.mean([row[name] for name in SETS])}
+
+
+def by_name():
+    """Half of the classes are listed."""
+    for title, key, make in (
+        ("Look-alikes, Acc_H", "acc_h", near),
+        ("No unknowns, kept", "kept", lambda name: listed_half(name, "flowers", 0)),
+        ("Flowers as unknowns, Acc_H", "acc_h", lambda name: listed_half(name, "flowers", 0.5)),
+    ):
+        runs = {name: make(name) for name in (*SETS, "porsche")}
+        table = {m: {n: scores(m, each)[key] for n, each in runs.items()} for m in PEERS}
+        ours = {name: scores("costa-plus", each, again=True) for name, each in runs.items()}
+        table["costa-plus"] = {name: found[key] for name, found in ours.items()}
+        table["second pass"] = {name: found[f"again_{key}"] for name, found in ours.items()}
+        if make is near:
+            table["its AUROC"] = {name: found["again_auroc"] for name, found in ours.items()}
+        results.add(title, {method: with_mean(row) for method, row in table.items()})
+
+
+def at_once(episode, strictness=0.5):
+    """The whole stream as one batch, which is what a second pass comes to."""
+    method = plus.CostaPlus(strictness=strictness)
+    method.start(episode.task)
+    truth, label = episode.stream.truth, method.step(episode.batch(0, len(episode))).label
+    return {key: 100 * getattr(costa.metrics, key)(truth, label) for key in ("acc_s", "acc_h")}
+
+
+def whole(task, known):
+    return episodes(task, known, siglip("flowers"), share=0, count=1)[0]
+
+
+def frozen(episode):
+    guess = episode.task.logits(episode.batch(0, len(episode)).features).argmax(1)
+    return 100 * costa.metrics.acc_s(episode.stream.truth, guess)
+
+
+def shown(name):
+    """Four examples a class, and the other photos."""
+    stored = siglip(name)
+    source, chosen = siglip("bird-examples"), np.arange(len(siglip("bird-examples")))
+    if name != "birds":
+        rng, source = np.random.default_rng(UNSEEN), stored
+        classes = (np.flatnonzero(stored.labels == c) for c in range(len(stored.names)))
+        chosen = np.concatenate([rng.choice(each, SHOTS, replace=False) for each in classes])
+        stored = rows(stored, ~np.isin(np.arange(len(stored)), chosen))
+    columns = source.labels[chosen], source.embedding(chosen), source.appearance(chosen)
+    return [Example(stored.names[c], *views) for c, *views in zip(*columns, strict=True)], stored
+
+
+def two_views():
+    """Acc_S with every class listed and no unknowns. What costa-plus rejects counts against it."""
+    table = {}
+    for name in (*SETS, "porsche"):
+        examples, known = shown(name)
+        by_names = whole(siglip_task(name), siglip(name))
+        by_examples = whole(siglip_task(name, examples, names=False), known)
+        found = {"names: zero-shot": frozen(by_names)}
+        one_view = replace(by_names, task=replace(by_names.task, appearance_width=0))
+        found["names: costa-plus, SigLIP 2 alone"] = at_once(one_view)["acc_s"]
+        found["names: costa-plus"] = at_once(by_names)["acc_s"]
+        found["names: costa-plus, strictness 0"] = at_once(by_names, 0)["acc_s"]
+        for title, view in (
+            ("SigLIP 2", lambda a, b: a),
+            ("DINOv2", lambda a, b: b),
+            ("both joined", lambda a, b: np.concatenate([unit(a), unit(b)], -1)),
+        ):
+            task = build_task(
+                known.names, examples=[Example(e.name, view(*e[1:])) for e in examples]
+            )
+            features = unit(view(known.image[:, 0].astype("f4"), known.second_view.astype("f4")))
+            right = task.logits(features).argmax(1) == known.labels
+            found[f"examples: nearest mean, {title}"] = 100 * right.mean()
+        found["examples: costa-plus"] = at_once(by_examples)["acc_s"]
+        found["both: costa-plus"] = at_once(whole(siglip_task(name, examples), known))["acc_s"]
+        for row, value in found.items():
+            table.setdefault(row, {})[name] = value
+    results.add("Two views", table)
+
+
+def uneven_classes():
+    """Acc_S by name where the listed classes are far from equally common."""
+    table = {"zero-shot": {}, "costa-plus": {}}
+    rng = np.random.default_rng(UNSEEN)
+    for name in ("birds", "cars"):
+        stored = siglip(name)
+        rank = rng.permutation(len(stored.names))[stored.labels]
+        tail = rng.random(len(stored)) < 0.02 ** (rank / len(stored.names))
+        for title, keep in (("long tail", tail), ("10 occur", rank < 10)):
+            episode = whole(siglip_task(name), rows(stored, keep))
+            table["zero-shot"][f"{name}, {title}"] = frozen(episode)
+            table["costa-plus"][f"{name}, {title}"] = at_once(episode)["acc_s"]
+    results.add("Uneven classes", table)
+
+
+def other_streams():
+    """Acc_H online on birds: few look-alikes, and unknowns whose kind changes."""
+    task, known = siglip_task("birds"), siglip("birds")
+    pools = [siglip("flowers"), None, siglip("scenes"), siglip("textures")]
+    options = {"first_seed": UNSEEN, "count": seeds(2)}
+    columns = {
+        "10% look-alikes": episodes(task, known, None, share=0.1, **options),
+        "25% look-alikes": episodes(task, known, None, share=0.25, **options),
+        "kinds in turn": episodes(task, known, pools, order="kinds", **options),
+    }
+    methods = (*PEERS, "costa-plus", "costa-plus:strictness=0.8")
+    table = {m: {k: scores(m, runs)["acc_h"] for k, runs in columns.items()} for m in methods}
+    results.add("Other streams", table)
+
+
+def plateaus():
+    """Each tuned number at two thirds and at one and a half times its value."""
+    constants = {
+        plus.by_name: ("TOLERANCE", "ALONE_TOLERANCE", "SCATTER_TOLERANCE", "USUAL_SHARE"),
+        plus.memory: ("CLOSE",),
+        plus.space: ("SHRINKAGE",),
+        plus.discriminant: ("SOFTNESS",),
+        plus.method: ("TRUST_BESIDE_NAMES", "LENIENCY"),
+    }
+    mixed = [e for name in SETS for e in near(name, count=1)]
+    clean = [listed_half(name, "flowers", 0)[0] for name in SETS]
+    closed = np.mean([frozen(episode) for episode in clean])
+
+    def measure():
+        acc_s = np.mean([at_once(episode)["acc_s"] for episode in clean])
+        return np.mean([at_once(episode)["acc_h"] for episode in mixed]), 100 * acc_s / closed
+
+    table = {"as shipped": dict(zip(("Acc_H, less", "kept, less"), measure(), strict=True))}
+    for module, names in constants.items():
+        for name in names:
+            row = table[name] = {}
+            for side, factor in (("less", 2 / 3), ("more", 1.5)):
+                with patch.object(module, name, factor * getattr(module, name)):
+                    row[f"Acc_H, {side}"], row[f"kept, {side}"] = measure()
+    results.add("Plateaus", table)
+
+
+if __name__ == "__main__":
+    for part in parts(by_name, two_views, uneven_classes, other_streams, plateaus):
+        part()

@@ -1,0 +1,32 @@
+site_name: shiftkit
+site_dir: out/site
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [packages/costa/src, packages/qisk/src, packages/camit/src]
+          options:
+            heading_level: 3
+            members_order: source
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+            docstring_options: { warn_missing_types: false }
+nav:
+  - Start: index.md
+  - costa:
+      - costa-classify.md
+      - costa-paper.md
+      - costa-measurements.md
+      - costa-api.md
