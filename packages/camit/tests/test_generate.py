@@ -6,14 +6,16 @@ import diffusers
 import numpy as np
 import pytest
 import torch
+from diffusers.pipelines.stable_diffusion import StableDiffusionPipelineOutput
 from diffusers.training_utils import compute_snr
+from PIL import Image
 from safetensors.torch import load_file
 from tiny_pipeline import train_pipeline
 from torchmetrics.image.kid import poly_mmd
 
 from camit._shared.vision.images import read_image
 from camit.generate import denoising, finetuning, latents
-from camit.generate.pipeline import WEIGHTS, caption
+from camit.generate.pipeline import WEIGHTS, Sampler, caption
 from camit.support.distances import kid
 
 
@@ -111,6 +113,16 @@ def test_a_resumed_run_equals_an_unbroken_one(train, command, refused, monkeypat
     torch.testing.assert_close(
         load_file(f"whole/{WEIGHTS}"), load_file(f"parts/{WEIGHTS}"), rtol=0, atol=0
     )
+
+
+def test_an_image_that_the_safety_checker_blanks_is_named():
+    def pipeline(captions, **_):
+        images = [Image.new("RGB", (8, 8)) for _ in captions]
+        return StableDiffusionPipelineOutput(images, nsfw_content_detected=[False, True])
+
+    with pytest.warns(UserWarning, match='blacked out "a bus" with seed 7') as warned:
+        drawn = list(Sampler().draw(pipeline, 8, [("a van", 6), ("a bus", 7)]))
+    assert (len(drawn), len(warned)) == (2, 1)
 
 
 def test_sampling_and_scoring(train, tiny_dino, command, refused):

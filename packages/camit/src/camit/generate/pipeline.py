@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -127,7 +128,7 @@ class Sampler:
         """An image for each caption and seed."""
         for batch in batched(orders, self.batch_size):
             try:
-                yield from pipeline(
+                drawn = pipeline(
                     [text for text, _ in batch],
                     height=size,
                     width=size,
@@ -135,13 +136,19 @@ class Sampler:
                     guidance_scale=self.guidance,
                     # On the CPU, so that a seed gives the same noise on every device.
                     generator=[torch.Generator().manual_seed(seed) for _, seed in batch],
-                ).images
+                )
             except (MemoryError, RuntimeError) as error:
                 if is_out_of_memory(error):
                     raise InputError(
                         f"Memory ran out while sampling. Lower {argument('batch_size')}."
                     ) from None
                 raise
+            for text, seed in compress(batch, drawn.nsfw_content_detected or ()):
+                warnings.warn(
+                    f'The safety checker blacked out "{text}" with seed {seed}. Try another seed.',
+                    stacklevel=2,
+                )
+            yield from drawn.images
 
 
 def sheet(rows: Sequence[Sequence[Image.Image]], gap: int = 2) -> Image.Image:
