@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.parser import BytesParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 from urllib.parse import parse_qsl, urlsplit
 
 from PIL import Image
@@ -85,6 +86,7 @@ class Flickr(Server):
         self.photos, self.cap, self.per_page = photos, cap, per_page
         self.total = lambda true: true
         self.times = []
+        self.is_empty = lambda query: False  # Flickr at times gives a page with no photos
 
     def answer(self, request):
         q = request.query
@@ -111,11 +113,15 @@ class Flickr(Server):
             p for p in found if "license" not in q or str(p["license"]) in q["license"].split(",")
         ]
         start = min((int(q["page"]) - 1) * self.per_page, self.cap - self.per_page)
-        page = {"page": q["page"], "perpage": self.per_page, "total": str(self.total(len(found)))}
-        return 200, {
-            "stat": "ok",
-            "photos": {**page, "photo": found[start : start + self.per_page]},
+        total = self.total(len(found))
+        page = {
+            "page": int(q["page"]),
+            "pages": -(-total // self.per_page),
+            "perpage": self.per_page,
+            "total": str(total),
+            "photo": [] if self.is_empty(q) else found[start : start + self.per_page],
         }
+        return 200, {"stat": "ok", "photos": page}
 
 
 def flickr_photo(number, taken):
@@ -135,11 +141,24 @@ def flickr_photo(number, taken):
     }
 
 
+def api_error(message, code=None, param=None):
+    kind = "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
 class OpenAI(Server):
     """Chat completions, files and batches. `say(model, image, prompt)` gives the reply's text.
 
     Each entry of `endings` is the fate of one batch: ``expired`` answers half of it.
     """
+
+    # The efforts that each reasoning model takes. Without one, it reasons at "medium".
+    EFFORTS: ClassVar = {
+        "gpt-6.1-terra": ("none", "low", "medium", "high"),
+        "gpt-6.2-sol": ("low", "medium", "high"),
+        "gpt-5.5": ("none", "low", "medium", "high"),
+    }
+    REASONING_TOKENS = 300
 
     def __init__(self, say):
         super().__init__()
@@ -147,6 +166,26 @@ class OpenAI(Server):
         self.billed, self.keys = Counter(), set()
         self.files, self.batches, self.endings = {}, {}, []
         self.lose_reply, self.deleted = False, set()
+        self.retired, self.requests = set(), []
+
+    def reasons(self, body):
+        return body["model"] in self.EFFORTS and body.get("reasoning_effort") != "none"
+
+    def complete(self, body):
+        """The status and body of the reply to a chat request."""
+        self.requests.append(body)
+        model = body["model"]
+        if model in self.retired:
+            return 404, api_error(f"The model `{model}` does not exist.", "model_not_found")
+        refused = {
+            "max_tokens": model in self.EFFORTS,
+            "temperature": self.reasons(body) and body.get("temperature") != 1,
+            "reasoning_effort": body.get("reasoning_effort") not in self.EFFORTS.get(model, ()),
+        }
+        for name, is_refused in refused.items():
+            if is_refused and name in body:
+                return 400, api_error(f"Unsupported value: '{name}'.", "unsupported_value", name)
+        return 200, self.chat(body)
 
     def chat(self, body):
         picture, prompt = body["messages"][0]["content"]
@@ -159,16 +198,25 @@ class OpenAI(Server):
             "role": "assistant",
             "content": text if isinstance(text, str) else json.dumps(text),
         }
+        needed = 30 + (self.REASONING_TOKENS if self.reasons(body) else 0)
+        used = min(needed, body.get("max_completion_tokens") or body.get("max_tokens") or needed)
+        if used < needed:
+            message["content"] = "" if self.reasons(body) else message["content"][:used]
+        ending = "length" if used < needed else "stop"
         return {
-            "choices": [{"message": message}],
-            "usage": {"prompt_tokens": 260, "completion_tokens": 30},
+            "id": f"chatcmpl-{self.billed.total()}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": body["model"],
+            "choices": [{"index": 0, "message": message, "finish_reason": ending}],
+            "usage": {"prompt_tokens": 260, "completion_tokens": used, "total_tokens": 260 + used},
         }
 
     def answer(self, request):
         self.keys.add(request.headers["Authorization"])
         match request.command, request.route.split("/")[2:]:
             case "POST", ["chat", "completions"]:
-                return 200, self.chat(json.loads(request.body))
+                return self.complete(json.loads(request.body))
             case "POST", ["files"]:
                 form = BytesParser().parsebytes(
                     f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
@@ -222,13 +270,14 @@ class OpenAI(Server):
             return batch
         rows = [json.loads(line) for line in self.files[batch["input_file_id"]].splitlines()][::-1]
         cut = len(rows) // 2 if batch["status"] == "expired" else len(rows)
-        done = [
-            {
-                "custom_id": r["custom_id"],
-                "response": {"status_code": 200, "body": self.chat(r["body"])},
+        done, refused = [], []
+        for row in rows[:cut]:
+            status, body = self.complete(row["body"])
+            line = {
+                "custom_id": row["custom_id"],
+                "response": {"status_code": status, "body": body},
             }
-            for r in rows[:cut]
-        ]
+            (done if status == 200 else refused).append(line)
         lost = [
             {
                 "custom_id": r["custom_id"],
@@ -237,6 +286,6 @@ class OpenAI(Server):
             }
             for r in rows[cut:]
         ]
-        for key, lines in (("output_file_id", done), ("error_file_id", lost)):
+        for key, lines in (("output_file_id", done), ("error_file_id", refused + lost)):
             batch[key] = self.store("\n".join(map(json.dumps, lines)).encode()) if lines else None
         return batch

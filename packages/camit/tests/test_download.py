@@ -2,6 +2,7 @@ import asyncio
 import errno
 import hashlib
 import json
+import socket
 import threading
 import time
 from pathlib import Path
@@ -88,6 +89,106 @@ def test_so_does_a_redirect_to_one(monkeypatch, refused):
         wanted([outer.url])
         assert "--allow-private" in refused("camit", "download", "ds")
     assert (outer.hits.total(), inner.hits.total()) == (1, 0)
+
+
+def test_a_signed_address_is_sent_as_written(sql):
+    first, second = "/a%2Cb%7e.jpg?sig=x%2Cy%2f%3D+z", "/c%2C.jpg?sig=%2C%3a"
+    seen = []
+
+    def answer(request):
+        seen.append(request.path)
+        return (302, b"", {"Location": second}) if request.path == first else (200, PHOTO)
+
+    with Server(answer) as server:
+        wanted([server.url + first, f"{server.url}/my car 100%.jpg"])
+        camit.download("ds", allow_private=True)
+    assert set(seen) == {first, second, "/my%20car%20100%25.jpg"}
+    assert sql("SELECT fetch FROM photos") == ["done", "done"]
+
+
+def test_a_redirect_to_a_stand_in_is_no_photo(sql):
+    targets = {
+        "removed.png": "gone",
+        "photo_unavailable_l.png": "gone",
+        "image-not-found.jpg": "gone",
+        "engine-removed.jpg": "done",
+    }
+
+    def answer(request):
+        folder, name = request.route[1:].split("/")
+        return (302, b"", {"Location": f"/new/{folder}"}) if name == "a.jpg" else (200, PHOTO)
+
+    with Server(answer) as server:
+        wanted(f"{server.url}/{name}/a.jpg" for name in targets)
+        camit.download("ds", allow_private=True)
+    assert sql("SELECT fetch FROM photos") == list(targets.values())
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    """A proxy at a private address, which answers for every host. Only 127.0.0.2 is public."""
+    names = {"public.test": "127.0.0.2", "inner.test": "127.0.0.3"}
+
+    def look_up(host, port, *_, **__):
+        address = names.get(host, host)
+        if not address.startswith("127."):
+            raise socket.gaierror
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (address, port))]
+
+    def answer(request):
+        server.seen.append((request.path, request.headers["Host"]))
+        if request.command == "CONNECT":
+            return 403, b""
+        if "to" in request.query:
+            return 302, b"", {"Location": request.query["to"]}
+        return 200, PHOTO
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setattr(fetching, "is_public", lambda address: address == "127.0.0.2")
+    with Server(answer) as server:
+        server.seen = []
+        monkeypatch.setenv("http_proxy", server.url)
+        monkeypatch.setenv("https_proxy", server.url.removeprefix("http://"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
+
+
+def test_a_proxy_is_used_and_does_not_open_private_addresses(proxy, sql):
+    cases = {
+        "http://public.test/a%2C": None,
+        "https://public.test/a": "the proxy does not connect",
+        "http://inner.test/a": fetching.PRIVATE,
+        "https://inner.test/a": fetching.PRIVATE,
+        "http://127.0.0.3/a": fetching.PRIVATE,
+        "http://public.test/?to=http://inner.test/b": fetching.PRIVATE,
+        f"{proxy.url}/past-the-proxy": fetching.PRIVATE,
+        "http://unknown.test/a": fetching.UNCHECKED,
+    }
+    wanted(cases)
+    camit.download("ds")
+    assert sql("SELECT fetch_problem FROM photos") == list(cases.values())
+    assert {path for path, _ in proxy.seen} == {
+        "http://127.0.0.2/a%2C",
+        "http://127.0.0.2/?to=http://inner.test/b",
+        "public.test:443",
+    }
+    assert ("http://127.0.0.2/a%2C", "public.test") in proxy.seen
+    camit.download("ds", allow_private=True)
+    assert sql("SELECT fetch FROM photos") == [
+        "retry" if url.startswith("https") else "done" for url in cases
+    ]
+    assert {"http://unknown.test/a", "/past-the-proxy"} <= {path for path, _ in proxy.seen}
+
+
+def test_a_bare_429_pauses_the_host_for_longer_each_time(monkeypatch):
+    monkeypatch.setattr(fetching, "FIRST_WAIT", 0.5)
+    host, pauses = fetching._Host(asyncio.Semaphore()), []
+    for _ in range(3):
+        for _ in range(5):  # replies that were on their way together
+            host.pause(fetching._Throttled("HTTP 429"))
+        pauses.append(host.quiet_until - time.monotonic())
+        host.quiet_until = 0
+    assert pauses == pytest.approx([10, 20, 40], abs=4)
 
 
 def test_which_addresses_are_public():

@@ -41,6 +41,19 @@ def test_it_gets_past_the_cap_whatever_the_totals_say(service, total, command, s
     assert found == [("Owner (0@N0)", "CC BY 2.0", first["datetaken"], "2011")]
 
 
+def test_an_empty_page_does_not_end_a_search(service, command, sql):
+    asked = Counter()
+
+    def is_empty(query):
+        """The second page: the first time in 2010, and always in 2011."""
+        asked[key := str(query)] += 1
+        return query["page"] == "2" and (asked[key] == 1 or query["min_taken_date"] > "2011")
+
+    service.is_empty = is_empty
+    command("camit", "collect", "ds")
+    assert Counter(sql("SELECT year FROM photos")) == {2010: 300, 2011: 20}
+
+
 def test_a_quota_is_spread_over_the_year(service, configure, command, sql):
     configure(collect={**YEARS, "per_query": 60})
     command("camit", "collect", "ds")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.cbook import get_sample_data
 from PIL import Image
-from servers import OpenAI
+from servers import OpenAI, Server, api_error
 from tiny_models import COLOURS, write_photos
 
 import camit
@@ -17,12 +17,16 @@ from camit.annotate import batches
 from camit.annotate.heads import head_scores
 from camit.annotate.students import assign_folds
 from camit.filter.faces import FaceFinder
+from camit.pipeline.settings import read_settings
 from camit.vlm import api
 from camit.vlm import server as served
 from camit.vlm.forms import Form, Question
 from camit.vlm.settings import Asker
 
 ROLES = "SELECT role, count(*) FROM replies GROUP BY role"
+ANSWERS = "SELECT count(answer) FROM replies WHERE role = 'second'"
+AT_OPENAI = "https://api.openai.com/v1"
+TOY = Form((Question("toy", "yes", "Is this a toy?"),))
 
 
 def colour(image):
@@ -135,7 +139,7 @@ def test_keys_go_only_where_they_belong(teachers, refused, monkeypatch):
     assert teachers.keys == {"Bearer for-others"}
     monkeypatch.delenv("OPENAI_API_KEY")
     with pytest.raises(camit.InputError, match="OPENAI_API_KEY is not set"):
-        served.ServerAssistant(Asker(server="https://api.openai.com/v1"), "content")
+        served.ServerAssistant(Asker(model="gpt-4o", server="https://api.openai.com/v1"), "content")
 
 
 def test_an_unparsable_reply_is_stored_and_is_no_answer(teachers, configure, command, sql):
@@ -250,9 +254,10 @@ def test_any_reply_gives_a_probability_or_nothing(text):
 
 
 @pytest.mark.hub
-def test_a_local_model_answers_as_it_would_to_each_question_alone(hub):
+def test_a_local_model_answers_as_it_would_to_each_question_alone(hub, monkeypatch):
     from camit.vlm.local import LocalAssistant
 
+    monkeypatch.setenv("SHIFTKIT_PRECISION", "float32")
     assistant, image = (
         LocalAssistant(hub("HuggingFaceTB/SmolVLM-256M-Instruct"), "cpu", ""),
         Image.new("RGB", (64, 64), "red"),
@@ -298,17 +303,151 @@ def test_the_budget_holds_though_the_guess_is_ten_times_too_low(
     assert 0.85 < sql("SELECT total(cost) FROM replies")[0] <= 1.0001
 
 
-def test_a_crop_that_is_always_rejected_does_not_block_the_rest(teachers, command, sql):
-    working = teachers.answer
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_crop_that_is_always_rejected_does_not_block_the_rest(teachers, command, sql, batch):
+    working = teachers.complete
 
-    def answer(request):
+    def complete(request):
         status, body = working(request)
-        return (
-            (400, {"error": {"message": "bad image"}}) if "YELLOW" in str(body) else (status, body)
-        )
+        rejected = request["model"] == "two" and "YELLOW" in str(body)
+        return (400, api_error("bad image", "image_parse_error")) if rejected else (status, body)
 
-    teachers.answer = answer
+    teachers.complete = complete
+    teachers.setup({"batch": batch})
     command("camit", "label", "ds")
-    assert sql("SELECT count(*) FROM replies WHERE answer IS NULL AND text LIKE '%bad image%'") == [
-        10
-    ]
+    assert sql("SELECT count(*) FROM replies WHERE text LIKE '%bad image%'") == [10]
+    teachers.complete = working
+    teachers.requests.clear()
+    command("camit", "label", "ds")
+    assert not teachers.requests
+    command("camit", "label", "ds", "--redo")
+    assert (len(teachers.requests), sql(ANSWERS)) == (10, [40])
+
+
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize("param", ["response_format", None])
+def test_a_400_for_the_whole_run_marks_no_crop(teachers, refused, command, sql, batch, param):
+    working = teachers.complete
+    failure = 400, api_error("No longer supported.", param=param)
+    teachers.complete = lambda body: failure if teachers.billed.total() >= 45 else working(body)
+    teachers.setup({"batch": batch})
+    assert "No longer supported" in refused("camit", "label", "ds")
+    assert sql(ROLES) == [("first", 40), ("second", teachers.billed.total() - 40)]
+    teachers.complete = working
+    command("camit", "label", "ds")
+    assert (sql(ANSWERS), teachers.billed.total()) == ([40], 80)
+
+
+@pytest.mark.parametrize(("batch", "cut"), [(False, 16), (True, 40)])
+def test_a_reply_that_is_cut_off_is_counted_and_asked_for_again(
+    teachers, refused, command, sql, batch, cut
+):
+    teachers.setup({"batch": batch, "max_tokens": 15})
+    assert "Raise second_teacher.max_tokens" in refused("camit", "label", "ds")
+    assert teachers.billed.total() == 40 + cut
+    each = 0.0025 if batch else 0.005
+    assert sql("SELECT total(cost) FROM replies") == [pytest.approx(0.4 + cut * each)]
+    teachers.setup({"batch": batch})
+    command("camit", "label", "ds")
+    assert sql(ANSWERS) == [40]
+
+
+@pytest.mark.parametrize(
+    ("settings", "sent"),
+    [
+        ({"model": "gpt-6.1-terra"}, ("none", 0)),
+        ({"model": "gpt-6.1-terra", "reasoning_effort": "high"}, ("high", None)),
+        ({"model": "gpt-6.2-sol"}, ("low", None)),
+        ({"model": "gpt-5.5"}, (None, None)),
+        ({"model": "gpt-4o"}, (None, 0)),
+        ({"model": "qwen2.5vl:7b", "temperature": 0.7}, (None, 0.7)),
+    ],
+)
+def test_each_kind_of_model_answers_by_default(settings, sent):
+    from openai.types.chat import ChatCompletion
+    from openai.types.chat.completion_create_params import CompletionCreateParamsBase
+
+    with OpenAI(lambda *_: {"toy": True}) as server:
+        assistant = served.ServerAssistant(Asker(server=server.url, **settings), "content")
+        (reply,) = assistant.ask([(Image.new("RGB", (64, 64)), TOY)])
+    (request,) = server.requests
+    assert TOY.parse(reply.text) == {"toy": 1}
+    assert (request.get("reasoning_effort"), request.get("temperature")) == sent
+    assert set(request) <= set(CompletionCreateParamsBase.__annotations__)
+    ChatCompletion.model_validate(server.chat(request))
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_retired_model_is_explained(teachers, refused, sql, batch):
+    teachers.retired = {"gpt-4o"}
+    teachers.setup({"model": "gpt-4o", "batch": batch})
+    message = refused("camit", "label", "ds")
+    assert "last day for gpt-4o is 2027-01-14. Set another second_teacher.model" in message
+    assert (sql(ROLES), len(teachers.batches)) == ([("first", 40)], batch)
+
+
+@pytest.mark.parametrize(
+    ("lines", "meant"),
+    [
+        ("batch = true", (AT_OPENAI, 1)),
+        ('model = "Qwen/Qwen3-VL-8B"', ("", 0)),
+        ('Model = "Qwen/Qwen3-VL-8B"', ("", 0)),
+        ('MODEL = "gpt-oss:20b"', ("", 0)),
+        ('Model = "gpt-4o"', (AT_OPENAI, 2.5)),
+        ('Model = "gpt-4o-mini"\nprice_in = 0.15', (AT_OPENAI, 0.15)),
+        ('Model = "gpt-4o"\nServer = "http://localhost:1/v1"', ("http://localhost:1/v1", 0)),
+    ],
+)
+def test_only_openai_s_models_stay_at_openai(lines, meant):
+    Path("camit.toml").write_text(f"[second_teacher]\n{lines}")
+    teacher = read_settings(Path()).second_teacher
+    assert (teacher.server, teacher.price_in) == meant
+
+
+def test_a_model_changed_in_the_file_that_init_wrote(teachers, command, refused, monkeypatch, sql):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
+    monkeypatch.setattr(api, "Api", None)  # so that no call can be made
+    command("camit", "init", "paper", "--preset", "paper")
+    paper = read_settings(Path("paper")).second_teacher
+    assert (paper.model, paper.server, paper.price_out) == ("gpt-4o", AT_OPENAI, 10)
+    command("camit", "init", "new")
+    written = Path("new/camit.toml").read_text()
+    Path("ds/camit.toml").write_text(written.replace("gpt-6.1-terra", "qwen2.5vl:7b"))
+    assert "second_teacher.server is OpenAI" in refused("camit", "label", "ds")
+    assert sql(ROLES) == []
+
+
+def test_crops_for_this_machine_pass_no_proxy(teachers, command, monkeypatch):
+    with Server(lambda _: (502, b"")) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        command("camit", "label", "ds")
+    assert (proxy.hits.total(), teachers.billed.total()) == (0, 80)
+
+
+@pytest.mark.hub
+def test_local_crops_are_answered_together_as_they_are_alone(hub, monkeypatch):
+    """SmolVLM's processor, and a model of its design with a few random weights."""
+    import torch
+    import transformers
+
+    from camit.vlm import local
+
+    name = hub("HuggingFaceTB/SmolVLM-256M-Instruct")
+    config = transformers.AutoConfig.from_pretrained(name)
+    small = {"hidden_size": 18, "intermediate_size": 18, "num_hidden_layers": 1}
+    config.text_config.update({**small, "head_dim": 2, "initializer_range": 0.5})
+    config.vision_config.update({**small, "num_attention_heads": 1})
+    torch.manual_seed(0)
+    model = transformers.AutoModelForImageTextToText.from_config(config, dtype=torch.float32)
+    loaded = model.eval(), transformers.AutoProcessor.from_pretrained(name)
+    monkeypatch.setattr(local, "load_pretrained", lambda *_, **__: loaded)
+    assistant = local.LocalAssistant(name, "cpu", "", max_tokens=3)
+    form = Form((Question("name", "text", "What?"), Question("sure", "sure", ""), *TOY.questions))
+    red, blue = Image.new("RGB", (900, 600), "red"), Image.new("RGB", (40, 90), "blue")
+    requests = [(red, form), (blue, TOY), (blue, form)]
+    together = [json.loads(reply.text) for reply in assistant.ask(requests)]
+    alone = [json.loads(assistant.ask([request])[0].text) for request in requests]
+    assert together == [pytest.approx(answer, abs=1e-3) for answer in alone]
+    assert together[0] != together[2]
+    assert together[1]["toy"] == pytest.approx(together[2]["toy"], abs=1e-3)

@@ -6,7 +6,7 @@ import torch
 
 from ..errors import InputError, first_line
 from .checkpoint import model_folder
-from .device import pick_device
+from .device import float32_forced, has_native_bfloat16, pick_device
 
 
 def load_pretrained(
@@ -18,14 +18,14 @@ def load_pretrained(
     *,
     half: bool = False,
 ) -> tuple[Any, Any]:
-    """With `half`, a GPU keeps the checkpoint's own precision. A checkpoint's code is never run."""
+    """With `half`, in 16 bits where the hardware has them. A checkpoint's code is never run."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     folder = model_folder(name, fix)
     chosen = pick_device(device)
-    dtype = "auto" if half and chosen.type == "cuda" else torch.float32
+    dtype = _half_precision(chosen) if half and not float32_forced() else torch.float32
     try:
         model = getattr(transformers, model_class).from_pretrained(
             folder, dtype=dtype, trust_remote_code=False
@@ -37,3 +37,9 @@ def load_pretrained(
         reason = first_line(error)
         raise InputError(f"{name} does not load as {model_class} ({reason}). {fix}") from error
     return model.to(chosen).eval(), processor
+
+
+def _half_precision(device: torch.device) -> torch.dtype | str:
+    if device.type != "cpu":
+        return "auto"  # the checkpoint's own
+    return torch.bfloat16 if has_native_bfloat16() else torch.float32

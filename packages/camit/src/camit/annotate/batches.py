@@ -5,21 +5,23 @@ import tempfile
 import time
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import IO, Any
 
 from .._shared.console import say
 from .._shared.errors import InputError
+from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage
 from ..dataset import replies
 from ..dataset.boxes import one_box
 from ..dataset.catalog import Catalog
 from ..dataset.pixels import open_box
 from ..filter.asking import Asking
+from ..stages.work import Job
 from ..vlm.api import CHAT, ApiError
-from ..vlm.forms import NoReply, Reply
+from ..vlm.forms import NoReply
 from ..vlm.server import ServerAssistant
 
 MAX_REQUESTS = 50_000
@@ -67,11 +69,13 @@ class _Batches:
         self.api = self.server.api
         self.requests_per_file = MAX_REQUESTS
         self.turned_away = 0  # files of this round that met a full queue
+        self.rejected: set[int] = set()  # boxes of this round that met a 400
         self.last_problem = ""
+        self.reason_to_stop = ""  # what another round would meet, or pay for, again
 
     def send_until_done(self) -> None:
         if self.stage.waiting(self.catalog) >= PROBE_FROM and not self.stage.ran_with(self.catalog):
-            self._probe()
+            self._ask_directly(islice(self.stage.jobs(self.catalog), 1))
         fruitless_rounds = 0
         files_per_round = None
         while waiting := self.stage.waiting(self.catalog):
@@ -80,6 +84,9 @@ class _Batches:
             if not sizes:
                 return
             self.settle()
+            if self.reason_to_stop:
+                raise InputError(f"{self.reason_to_stop}. What was answered is kept.")
+            self._ask_about_rejected()
             if self.turned_away:  # upload no more in a round than the account may queue
                 files_per_round = max(len(sizes) - self.turned_away, 1)
             if self.stage.waiting(self.catalog) < waiting:
@@ -102,13 +109,20 @@ class _Batches:
             if not all(closed):
                 time.sleep(POLL_SECONDS)
 
-    def _probe(self) -> None:
-        for job in islice(self.stage.jobs(self.catalog), 1):
-            (result,) = self.stage.process([job])
-            if isinstance(result, list):
-                self.stage.record(self.catalog, job, result)
-                self.catalog.commit(self.stage.name)
-                self.stage.check(self.catalog)
+    def _ask_about_rejected(self) -> None:
+        """A direct call tells a crop that is at fault from a run that is."""
+        if self.rejected:
+            jobs = self.stage.jobs(self.catalog)
+            self._ask_directly(job for job in jobs if any(box.id in self.rejected for box in job))
+            self.rejected.clear()
+
+    def _ask_directly(self, jobs: Iterable[Job]) -> None:
+        for some in batched(jobs, self.stage.batch_size):
+            for job, result in zip(some, self.stage.process(some), strict=True):
+                if isinstance(result, list):
+                    self.stage.record(self.catalog, job, result)
+            self.catalog.commit(self.stage.name)
+            self.stage.check(self.catalog)
 
     def _requests(self) -> Iterator[tuple[int, bytes]]:
         """Each waiting box's id, and its line of a batch file."""
@@ -173,15 +187,36 @@ class _Batches:
         for error in (batch.get("errors") or {}).get("data") or ():
             if error.get("code") == "token_limit_exceeded":
                 self.turned_away += 1
-            self.last_problem = str(error.get("message"))[:_SHOWN_CHARACTERS]
+                self.last_problem = str(error.get("message"))[:_SHOWN_CHARACTERS]
+            else:
+                self._failed(400, error)
         unanswered = set(map(str, sent.boxes))
         for row in self._rows(batch):
-            reply = self._reply(row)
-            if isinstance(reply, Reply) and row["custom_id"] in unanswered:
-                unanswered.remove(row["custom_id"])
-                if box := one_box(self.catalog, int(row["custom_id"])):
-                    half_price = reply._replace(cost=reply.cost / 2)
-                    self.stage.keep(self.catalog, box, half_price, sent.model)
+            if row["custom_id"] in unanswered:
+                self._take_row(row, sent.model, unanswered)
+
+    def _take_row(self, row: dict[str, Any], model: str, unanswered: set[str]) -> None:
+        response = row.get("response") or {}
+        body = response.get("body") or {}
+        reply = self.server.reply(body)
+        if isinstance(reply, NoReply):
+            error = row.get("error") or body.get("error") or {}
+            if self._failed(response.get("status_code"), error).rejected:
+                self.rejected.add(int(row["custom_id"]))
+            return
+        unanswered.remove(row["custom_id"])
+        if box := one_box(self.catalog, int(row["custom_id"])):
+            kept = self.stage.keep(self.catalog, box, reply._replace(cost=reply.cost / 2), model)
+            if isinstance(kept, NoReply):
+                self.reason_to_stop = kept.reason
+
+    def _failed(self, status: int | None, error: dict[str, Any]) -> NoReply:
+        """Take note of an error, as a direct call would have reported it."""
+        self.last_problem = str(error.get("message"))[:_SHOWN_CHARACTERS]
+        failure = self.server.failure(ApiError(status, json.dumps({"error": error}).encode()))
+        if failure.fatal:
+            self.reason_to_stop = failure.reason
+        return failure
 
     def _rows(self, batch: dict[str, Any]) -> Iterator[dict[str, Any]]:
         names = filter(None, (batch.get("output_file_id"), batch.get("error_file_id")))
@@ -196,13 +231,3 @@ class _Batches:
             return
         for file in files:
             yield from (json.loads(line) for line in file.splitlines() if line.strip())
-
-    def _reply(self, row: dict[str, Any]) -> Reply | NoReply:
-        response = row.get("response") or {}
-        reply = self.server.reply(response.get("body"))
-        if isinstance(reply, Reply):
-            return reply
-        error = row.get("error") or (response.get("body") or {}).get("error") or {}
-        self.last_problem = str(error.get("message"))[:_SHOWN_CHARACTERS]
-        failure = NoReply(self.last_problem, rejected=response.get("status_code") == 400)
-        return self.stage.settled(self.catalog, failure)

@@ -1,18 +1,19 @@
 """Steps 1 to 3: one model names each crop, rare names are set aside, and a second confirms."""
 
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from ..dataset import votes
+from ..dataset import replies, votes
 from ..dataset.boxes import Box
 from ..dataset.catalog import Catalog
 from ..dataset.columns import NOT_IMPORTED_WITH_LABEL
 from ..filter.asking import Asking
 from ..stages.stage import Stage
+from ..support import openai_models
 from ..support.listing import Listing
 from ..vlm.forms import Form, Question
+from ..vlm.server import check_server
 from ..vlm.settings import Asker
-from .batches import send_batches, settle_batches
 from .consensus import SUGGEST, TEACHER_STEPS, Step, count_votes, funnel
 from .suggesting import Suggest
 
@@ -21,6 +22,10 @@ _SURE = Question("confidence", "sure", "How likely is that name to be right, fro
 
 def _name_of(thing: str) -> str:
     return "make and model" if thing == "car" else "exact kind"
+
+
+def _at_openai(model: str) -> dict[str, Any]:
+    return {"model": model, **openai_models.defaults_for(model, None, openai_models.OPENAI)}
 
 
 class Teacher(Asker):
@@ -42,13 +47,17 @@ class Teaching(Asking):
         return super().cost / (2 if self.asker.batch else 1)
 
     def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> None:
-        """`redo` concerns only a teacher whose model has changed, so no other is paid again."""
+        """`redo` asks afresh only if the model has changed; else, where no answer came."""
+        from .batches import send_batches, settle_batches  # which loads aiohttp
+
         settle_batches(catalog, self)
         if self.asker.model == SUGGEST:
             Suggest(self.settings, self.device).run(catalog)
             self.commit(catalog)
             return
         changed = redo and self.ran_with(catalog) not in (None, self.made_with)
+        if redo:
+            replies.retire_unparsed(catalog, self.name)
         if self.asker.batch:
             self.prepare(catalog, ray, redo=changed)
             send_batches(catalog, self)
@@ -89,14 +98,15 @@ class Label(Stage):
     help = "Have two vision-language models name the unlabelled crops, within the budget."
     sections = {
         First.section: Teacher,
-        Second.section: partial(
-            Teacher, model="gpt-4o", server="https://api.openai.com/v1", price_in=2.5, price_out=10
-        ),
+        Second.section: partial(Teacher, **_at_openai(openai_models.DEFAULT)),
     }
-    paper = {Second.section: {"batch": True}}
+    paper = {Second.section: {**_at_openai(openai_models.PAPERS), "batch": True}}
     by_photo = True
 
     def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> Listing[Step]:
+        for section in self.sections:  # now, not after hours of the first teacher
+            if (teacher := getattr(self.settings, section)).model != SUGGEST:
+                check_server(teacher, section)
         for kind in (First, Second):
             try:
                 kind(self.settings, self.device).run(catalog, ray=ray, redo=redo)

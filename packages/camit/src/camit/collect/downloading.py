@@ -16,7 +16,7 @@ from ..dataset.downloads import Attempt, Coverage, Download
 from ..dataset.rules import judge
 from ..pipeline.opening import open_catalog
 from ..support.listing import Listing, by_class_and_year
-from .fetching import PRIVATE, Failure, Fetcher
+from .fetching import PRIVATE, UNCHECKED, Failure, Fetcher
 
 # MD5 of the picture that Flickr serves for a removed photo.
 PLACEHOLDERS = {"880a7a58e05d3e83797f27573bb6d35c"}
@@ -152,6 +152,8 @@ def _coverage(catalog: Catalog, config: dict[str, object]) -> Listing[Coverage]:
         note = "Run the command again for those to retry."
     if PRIVATE in reasons:
         note += " Private addresses need --allow-private."
+    if UNCHECKED in reasons:
+        note += " A name that cannot be looked up here may be private, and needs --allow-private."
     cells = downloads.coverage(catalog)
     shares = {(c["label"], c["year"]): f"{c['downloaded']}/{c['wanted']}" for c in cells}
     rows = [[o.state, o.reason, o.example[:80], f"{o.photos:,}"] for o in outcomes]

@@ -3,11 +3,13 @@
 import asyncio
 import errno
 import ipaddress
+import re
 import socket
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from urllib.parse import urljoin
 
 import aiohttp
 from yarl import URL
@@ -19,13 +21,27 @@ T = TypeVar("T")
 MAX_BYTES = 64 * 2**20
 ATTEMPTS = 3
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+_THROTTLED_WAITS = 20  # first waits, so 10 s, after a 429 that names no pause; then it doubles
+_MOST_REDIRECTS = 5
 # Failures in a row after which a host is left alone until the next run.
 GIVE_UP = 100
 PRIVATE = "a private address"
+UNCHECKED = "a name that only the proxy could look up"
+_BAD_REDIRECT = "a bad address or redirect"
+_REDIRECTS = (301, 302, 303, 307, 308)
 _OPT_OUTS = {"noai", "noimageai", "noindex", "noimageindex", "none"}
 _UNPACKED = {"Accept-Encoding": "identity"}  # so that the limit on size holds
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=20)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_PICTURE = "(image|img|photo|picture|pic|file|media)"
+_REMOVED = re.compile(
+    f"{_PICTURE}?(removed|deleted|unavailable|notavailable|notfound|missing|placeholder"
+    f"|no{_PICTURE}(available)?)({_PICTURE}|[a-z])?"
+)
+
+
+class _Throttled(web.Passing):
+    """A 429 that does not say for how long."""
 
 
 class Failure(Exception):
@@ -56,6 +72,29 @@ def _public_socket(target: Any) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
+async def _public_address(url: URL) -> str:
+    """A host's address, for a request whose socket is a proxy's and so cannot be guarded."""
+    loop = asyncio.get_running_loop()
+    try:
+        found = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        raise Failure("retry", UNCHECKED) from None
+    addresses = [str(target[4][0]) for target in found]
+    if not all(map(is_public, addresses)):
+        raise Failure("retry", PRIVATE)
+    return min(addresses, key=lambda address: ":" in address)  # not every proxy has IPv6
+
+
+def says_removed(name: str) -> bool:
+    """Whether a file's name is that of a host's stand-in for a photo that is gone.
+
+    >>> [says_removed(name) for name in ("removed.png", "No-Image.gif", "engine-removed.jpg")]
+    [True, True, False]
+    """
+    stem = name.lower().partition(".")[0]
+    return bool(_REMOVED.fullmatch(re.sub("[-_ ]", "", stem)))
+
+
 def opts_out(headers: Iterable[str]) -> bool:
     """Whether X-Robots-Tag headers forbid the use, for everyone or for us by name.
 
@@ -79,6 +118,15 @@ class _Host:
     users: int = 0
     failures: int = 0
     quiet_until: float = 0.0
+    throttles: int = 0  # pauses in a row that it did not put a length on
+
+    def pause(self, failure: web.Passing) -> None:
+        """A pause that one reply asks for holds for the whole host."""
+        now, wait = time.monotonic(), failure.wait
+        if isinstance(failure, _Throttled) and now >= self.quiet_until:
+            wait = _THROTTLED_WAITS * FIRST_WAIT * 2**self.throttles
+            self.throttles += 1
+        self.quiet_until = max(self.quiet_until, now + wait)
 
 
 @dataclass(kw_only=True)
@@ -101,7 +149,11 @@ class Fetcher:
             connector = aiohttp.TCPConnector(
                 limit=0, socket_factory=None if self.allow_private else _public_socket
             )
-            async with web.session(_TIMEOUT, connector) as self._session:
+            async with (
+                web.session(_TIMEOUT, connector) as self._direct,
+                # The proxy itself is the user's choice, and is often at a private address.
+                web.session(_TIMEOUT, aiohttp.TCPConnector(limit=0)) as self._proxied,
+            ):
                 await asyncio.gather(*(worker() for _ in range(4 * self.connections)))
 
         web.run(main())
@@ -109,10 +161,10 @@ class Fetcher:
     async def get(self, address: str) -> bytes:
         """The body at an http(s) address, or a `Failure`."""
         try:
-            url = URL(address)
+            url = web.as_written(address)
         except ValueError:
             raise Failure("refused", "not a valid address") from None
-        if url.scheme not in ("http", "https") or not url.raw_host:
+        if not _is_http(url):
             raise Failure("refused", "not an http or https address")
         name = f"{url.raw_host}:{url.port}"
         host = self._hosts.setdefault(name, _Host(asyncio.Semaphore(self.connections)))
@@ -122,7 +174,8 @@ class Fetcher:
                 return await self._insist(url, host)
         finally:
             host.users -= 1
-            if not host.users and host.failures <= ATTEMPTS:
+            paused = host.quiet_until > time.monotonic()
+            if not host.users and not paused and host.failures <= ATTEMPTS:
                 del self._hosts[name]
 
     async def _insist(self, url: URL, host: _Host) -> bytes:
@@ -130,8 +183,8 @@ class Fetcher:
             await _wait_for(host)
             try:
                 return await self._once(url)
-            except web.Passing as failure:  # a pause that is asked for holds for the whole host
-                host.quiet_until = max(host.quiet_until, time.monotonic() + failure.wait)
+            except web.Passing as failure:
+                host.pause(failure)
                 raise
 
         try:
@@ -141,26 +194,63 @@ class Fetcher:
         except web.Passing as failure:
             host.failures += 1
             raise Failure("retry", str(failure)) from None
-        host.failures = 0
+        host.failures = host.throttles = 0
         return body
 
     async def _once(self, url: URL) -> bytes:
         try:
-            async with self._session.get(url, headers=_UNPACKED, max_redirects=6) as reply:
-                _check(reply)
-                body = bytearray()
-                async for chunk in reply.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_BYTES:
-                        raise Failure("refused", f"larger than {MAX_BYTES >> 20} MB")
-                return bytes(body)
-        except (aiohttp.TooManyRedirects, aiohttp.RedirectClientError, ValueError):
-            raise Failure("refused", "a bad address or redirect") from None
+            return await self._follow(url)
+        except ValueError:
+            raise Failure("refused", _BAD_REDIRECT) from None
+        except (aiohttp.ClientProxyConnectionError, aiohttp.ClientHttpProxyError):
+            raise web.Passing("the proxy does not connect") from None
         except (aiohttp.ClientError, OSError) as error:
             if PRIVATE in f"{error} {error.__cause__}":
                 raise Failure("retry", PRIVATE) from None
             cut = isinstance(error, aiohttp.ClientPayloadError)
             raise web.Passing("cut short" if cut else "no answer from its server") from None
+
+    async def _follow(self, url: URL) -> bytes:
+        """Redirects are followed here, so that each has its own proxy and its own check."""
+        for _ in range(1 + _MOST_REDIRECTS):
+            proxy = web.proxy_for(url)
+            async with await self._request(url, proxy) as reply:
+                if reply.status not in _REDIRECTS or "Location" not in reply.headers:
+                    # Without TLS, a refusal may be the proxy's own.
+                    _check(reply, final=not proxy or url.scheme == "https")
+                    return await _body(reply)
+                target = web.as_written(urljoin(str(url), reply.headers["Location"]))
+            if not _is_http(target):
+                break
+            if target.name != url.name and says_removed(target.name):
+                raise Failure("gone", "a placeholder")
+            url = target
+        raise Failure("refused", _BAD_REDIRECT)
+
+    async def _request(self, url: URL, proxy: str | None) -> aiohttp.ClientResponse:
+        headers = dict(_UNPACKED)
+        if proxy and not self.allow_private:
+            address = await _public_address(url)
+            # The name may give the proxy another address than it gave us. With TLS, the host
+            # there would lack the name's certificate; without, the proxy is given our address.
+            if url.scheme == "http":
+                headers["Host"] = url.host_port_subcomponent or ""
+                url = url.with_host(address)
+        session = self._proxied if proxy else self._direct
+        return await session.get(url, headers=headers, proxy=proxy, allow_redirects=False)
+
+
+def _is_http(url: URL) -> bool:
+    return url.scheme in ("http", "https") and bool(url.raw_host)
+
+
+async def _body(reply: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for chunk in reply.content.iter_any():
+        body += chunk
+        if len(body) > MAX_BYTES:
+            raise Failure("refused", f"larger than {MAX_BYTES >> 20} MB")
+    return bytes(body)
 
 
 async def _wait_for(host: _Host) -> None:
@@ -173,13 +263,15 @@ async def _wait_for(host: _Host) -> None:
         await asyncio.sleep(pause)
 
 
-def _check(reply: aiohttp.ClientResponse) -> None:
+def _check(reply: aiohttp.ClientResponse, *, final: bool) -> None:
     reason = f"HTTP {reply.status}"
     if web.is_passing(reply.status):
-        wait = web.retry_after(reply.headers.get("Retry-After"))
+        wait = web.retry_after(reply.headers)
         if reply.status == 429 and not wait:
-            wait = FIRST_WAIT
+            raise _Throttled(reason)
         raise web.Passing(reason, wait)
+    if reply.status != 200 and not final:
+        raise Failure("retry", f"{reason} through the proxy")
     if reply.status != 200:
         raise Failure("gone" if reply.status in (404, 410) else "refused", reason)
     if reply.url.name == "photo_unavailable.png":

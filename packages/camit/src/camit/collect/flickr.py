@@ -26,9 +26,11 @@ from .dates import parse_date
 
 ENDPOINT = "https://api.flickr.com/services/rest/"
 CAP = 4000  # a search gives this many results; later pages repeat
+_NEARLY = 0.9  # of a page or of the cap, since pages come a little short
 PER_PAGE = 500
 ATTEMPTS = 5
 FIRST_WAIT = 2.0
+_THROTTLED_WAITS = 30  # first waits, so a minute, after a 429 that names no pause
 _LONGEST_WAIT = 3600  # the quota is by the hour
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=30)
 LICENCES = (
@@ -73,16 +75,30 @@ class Flickr:
     def _window(self, query: str, start: datetime, end: datetime, want: int) -> Iterator[Any]:
         """Results as they are asked for. A window that meets the cap goes on in its two halves."""
         seen: set[str] = set()
+        total = covered = 0  # how many results are promised, and how far the pages have reached
+        was_full = True  # the last page that had photos
         for page in count(1):
             reply = self._search(query, start, end, page)
-            if page == 1 and min(want, int(reply.get("total") or 0)) > CAP and start < end:
+            size = int(reply.get("perpage") or PER_PAGE)
+            total = max(total, int(reply.get("total") or 0))
+            if page == 1 and min(want, total) > CAP and start < end:
                 break
+            # Flickr at times gives an empty page in the middle of a search, once or for good.
+            # After a short page, it is the end.
+            if not reply["photo"] and was_full and (page - 1) * size < total:
+                if covered > (page - 2) * size:  # only the first of a row is asked for again
+                    reply = self._search(query, start, end, page)
+                if not reply["photo"] and page * size < min(total, CAP):
+                    continue
             fresh = [photo for photo in reply["photo"] if str(photo["id"]) not in seen]
             seen.update(str(photo["id"]) for photo in fresh)
             yield from fresh
+            if fresh:
+                covered = (page - 1) * size + len(reply["photo"])
+                was_full = len(reply["photo"]) > _NEARLY * size
             # Totals are unreliable, so only the pages themselves say when it is over.
-            if (page * int(reply.get("perpage") or PER_PAGE) >= CAP and fresh) or not fresh:
-                if len(seen) < 0.9 * CAP or start == end:
+            if page * size >= CAP or not fresh:
+                if covered < _NEARLY * CAP or start == end:
                     return
                 break
         middle = start + (end - start) // _SECOND // 2 * _SECOND
@@ -123,7 +139,7 @@ class Flickr:
         async def attempt() -> Any:
             await asyncio.sleep(max(0.0, self._next_call - time.monotonic()))
             self._next_call = time.monotonic() + 3600 / self.settings.calls_per_hour
-            return self._read(await web.send(client, "GET", url))
+            return self._read(await web.send(client, "GET", url, proxy=web.proxy_for(url)))
 
         async with web.session(_TIMEOUT) as client:
             return await web.with_retries(
@@ -131,6 +147,8 @@ class Flickr:
             )
 
     def _read(self, response: web.Response) -> Any:
+        if response.status == 429:
+            raise web.Passing("HTTP 429", response.wait or _THROTTLED_WAITS * FIRST_WAIT)
         if web.is_passing(response.status):
             raise web.Passing(f"HTTP {response.status}", response.wait)
         if response.status != 200:

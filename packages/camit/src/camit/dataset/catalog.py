@@ -215,8 +215,10 @@ def _statements(script: Path) -> Iterator[str]:
 
 
 def _keep_defaults_of_version_1(database: sqlite3.Connection) -> None:
-    """So that its results stay comparable, and its content check goes on with the same model."""
+    """So that its results stay comparable, and the stages that ran go on with the same models."""
     defaults: dict[str, Any] = {"encoder": DINO}
     if database.execute("SELECT 1 FROM stages WHERE name = 'content'").fetchone():
         defaults["content"] = {"model": "HuggingFaceTB/SmolVLM-256M-Instruct"}
+    if database.execute("SELECT 1 FROM stages WHERE name = 'second'").fetchone():
+        defaults["second_teacher"] = {"model": "gpt-4o"}
     database.execute("INSERT INTO notes VALUES (?, ?)", (_EARLIER_DEFAULTS, json.dumps(defaults)))

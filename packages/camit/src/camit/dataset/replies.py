@@ -92,6 +92,13 @@ def retire(catalog: Catalog, role: str) -> None:
     catalog.execute("UPDATE replies SET role = 'earlier ' || role WHERE role = ?", [role])
 
 
+def retire_unparsed(catalog: Catalog, role: str) -> None:
+    """Set aside the replies that gave no answer, so that their boxes are asked about again."""
+    catalog.execute(
+        "UPDATE replies SET role = 'earlier ' || role WHERE role = ? AND answer IS NULL", [role]
+    )
+
+
 def add_batch(catalog: Catalog, key: str, *, role: str, model: str, boxes: list[int]) -> None:
     catalog.execute(
         "INSERT INTO batches (id, role, model, boxes) VALUES (?, ?, ?, ?)",

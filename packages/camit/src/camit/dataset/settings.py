@@ -11,6 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from .._shared.errors import InputError
 from .._shared.state import check_version
 from .._shared.tables import clean_name, loose, read_text
+from ..support.openai_models import defaults_for
 
 FILE = "camit.toml"
 VERSION = 1
@@ -126,8 +127,9 @@ def validated(
 def _merged(defaults: dict[str, Any], given: dict[str, Any], place: str) -> dict[str, Any]:
     """Keys match in any case and spacing. An unknown one is an error, never passed over."""
     merged = dict(defaults)
-    if "model" in given and "server" in defaults:  # another model is not at the default's server
-        merged.update(server="", price_in=0, price_out=0)
+    named = {loose(name): str(value).strip() for name, value in given.items()}
+    if "model" in named and "server" in defaults:
+        merged |= defaults_for(named["model"], named.get("server"), defaults["server"])
     keys = {loose(key): key for key in defaults}
     seen = set()
     for name, value in given.items():

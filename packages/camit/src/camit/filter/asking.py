@@ -61,7 +61,8 @@ class Asking(PhotoStage):
             return ServerAssistant(self.asker, self.section)
         from ..vlm.local import LocalAssistant
 
-        return LocalAssistant(self.asker.model, self.device, self.section)
+        tokens = None if self.asker.max_tokens == "auto" else self.asker.max_tokens
+        return LocalAssistant(self.asker.model, self.device, self.section, tokens)
 
     @cached_property
     def _outcomes(self) -> list[Reply | NoReply]:
@@ -130,32 +131,33 @@ class Asking(PhotoStage):
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
         for box, fields in zip(job, result, strict=True):
-            found = Reply(**fields) if "text" in fields else NoReply(**fields)
-            outcome = self.settled(catalog, found)
-            self._outcomes.append(outcome)
+            outcome = Reply(**fields) if "text" in fields else NoReply(**fields)
             if isinstance(outcome, Reply):
-                self.keep(catalog, box, outcome, self.asker.model)
                 self._spent += outcome.cost
+                outcome = self.keep(catalog, box, outcome, self.asker.model)
+            self._outcomes.append(outcome)
 
-    def settled(self, catalog: Catalog, found: Reply | NoReply) -> Reply | NoReply:
-        """A request that is rejected while others are answered is at fault itself, for good."""
-        if isinstance(found, NoReply) and found.rejected and self.ran_with(catalog):
-            return Reply(found.reason.replace("{", "("))  # so that it never parses as an answer
-        return found
-
-    def keep(self, catalog: Catalog, box: Box, reply: Reply, model: str) -> None:
+    def keep(self, catalog: Catalog, box: Box, reply: Reply, model: str) -> Reply | NoReply:
+        """Store a reply. One that was cut off counts as spent, and leaves its box waiting."""
         answer = self.form(box).parse(reply.text)
+        cut_off = reply.cut and not answer
         replies.store_reply(
             catalog,
             box.id,
-            role=self.name,
+            role=f"cut off {self.name}" if cut_off else self.name,
             model=model,
             text=reply.text,
             answer=answer,
             cost=reply.cost,
         )
+        if cut_off:
+            return NoReply(
+                f"{model} ran out of tokens before it answered. "
+                f"Raise {self.section}.max_tokens, and run the command again"
+            )
         if answer:
             self.store(catalog, box, answer)
+        return reply
 
     def check(self, catalog: Catalog) -> None:
         failures = [outcome for outcome in self._outcomes if isinstance(outcome, NoReply)]

@@ -14,6 +14,6 @@ def load_pretrained(
     *,
     half: bool = False,
 ) -> tuple[Any, Any]:
-    """With `half`, a GPU keeps the checkpoint's own precision. A checkpoint's code is never run."""
+    """With `half`, in 16 bits where the hardware has them. A checkpoint's code is never run."""
     fix = f"Set another model, or a folder, under [{section}] in camit.toml."
     return pretrained.load_pretrained(model_class, processor_class, name, device, fix, half=half)

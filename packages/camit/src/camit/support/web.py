@@ -1,18 +1,23 @@
 """The one HTTP client, and the one policy for trying again."""
 
 import asyncio
+import ipaddress
 import random
+import re
 import time
 import urllib.request
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 import tenacity
 from yarl import URL
+
+from .._shared.errors import InputError
 
 T = TypeVar("T")
 
@@ -41,13 +46,27 @@ def is_passing(status: int) -> bool:
     return status in (408, 425, 429) or status >= 500
 
 
-def retry_after(header: str | None) -> float:
-    """The seconds that a Retry-After header asks for, as a number or a date; else 0."""
-    with suppress(ValueError, TypeError):
-        if header and header.strip().isdecimal():
-            return float(header)
-        return max(0.0, parsedate_to_datetime(header or "").timestamp() - time.time())
+def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that a reply asks us to wait, as a number or a date; else 0."""
+    for name, per_second in (("Retry-After-Ms", 1000), ("Retry-After", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
+            return float(value) / per_second
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     return 0.0
+
+
+def as_written(address: str) -> URL:
+    """An address whose escapes stay as they are, since a signature may cover them.
+
+    >>> str(as_written("https://example.org/a%2Cb c.jpg?sig=x%2fy%3D#top"))
+    'https://example.org/a%2Cb%20c.jpg?sig=x%2fy%3D'
+    """
+    url, parts = URL(address), urlsplit(address)
+    target = f"{parts.path}?{parts.query}" if parts.query else parts.path
+    target = re.sub("%(?![0-9A-Fa-f]{2})", "%25", target)
+    target = quote(target, safe="%/:?[]@!$&'()*+,;=", errors="surrogateescape")
+    return URL(f"{url.scheme}://{url.raw_authority}{target}", encoded=True)
 
 
 async def with_retries(
@@ -93,17 +112,30 @@ def proxy_for(url: URL) -> str | None:
 
     Not aiohttp's ``trust_env``, which would also send the passwords in ``~/.netrc``.
     """
-    if urllib.request.proxy_bypass(url.host or ""):
-        return None
     proxies = urllib.request.getproxies()
-    return proxies.get(url.scheme) or proxies.get("all")
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    if not proxy.lower().startswith(("http://", "https://")):  # not quoted: it may hold a password
+        raise InputError(f"Only an HTTP proxy can be used. Set {url.scheme}_proxy to one.")
+    return proxy
+
+
+def is_this_machine(url: URL) -> bool:
+    try:
+        address = ipaddress.ip_address(url.host or "")
+    except ValueError:
+        return url.host == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 async def send(client: aiohttp.ClientSession, method: str, url: URL, **options: Any) -> Response:
     """One request to a service that the user chose. No error quotes `url`, which may hold a key."""
     try:
-        async with client.request(method, url, proxy=proxy_for(url), **options) as reply:
-            wait = retry_after(reply.headers.get("Retry-After"))
+        async with client.request(method, url, **options) as reply:
+            wait = retry_after(reply.headers)
             return Response(reply.status, await reply.read(), wait)
     except (aiohttp.ClientError, OSError):
         raise Passing("no connection") from None

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -16,6 +17,7 @@ ATTEMPTS = 5
 FIRST_WAIT = 0.5
 _LONGEST_WAIT = 120
 _AT_ONCE = 8
+_LOCK_TIMEOUT = 409  # which OpenAI's own client tries again too
 # No limit on the whole, since a batch's file may take long to upload.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=180)
 
@@ -23,14 +25,13 @@ _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=180)
 class ApiError(Exception):
     """A call that failed for good. `status` is None if nothing answered as the API does."""
 
-    def __init__(self, response: web.Response | None) -> None:
-        self.status = response.status if response else None
-        text = response.body.decode(errors="replace") if response else ""
-        try:
-            error = json.loads(text)["error"]
-            self.code, message = error.get("code"), error["message"]
-        except (ValueError, KeyError, TypeError, AttributeError):
-            self.code, message = None, text
+    def __init__(self, status: int | None = None, body: bytes = b"") -> None:
+        self.status = status
+        message = body.decode(errors="replace")
+        self.code = self.param = None
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            error = json.loads(message)["error"]
+            self.code, self.param, message = error.get("code"), error.get("param"), error["message"]
         super().__init__(message)
 
 
@@ -102,7 +103,7 @@ class Api:
         try:
             return dict(json.loads(self._bytes(method, route, **options)))
         except (ValueError, TypeError):
-            raise ApiError(None) from None
+            raise ApiError from None
 
     def _bytes(self, method: str, route: str, **options: Any) -> bytes:
         async def call() -> bytes:
@@ -123,16 +124,19 @@ class Api:
     ) -> bytes:
         """`form` makes the body anew for each try, since sending uses it up."""
         url = URL(f"{self._server}/{route}")
+        # Crops for a model on this machine must not leave it.
+        proxy = None if web.is_this_machine(url) else web.proxy_for(url)
 
         async def attempt() -> bytes:
             data = form() if form else None
             response = await web.send(
-                client, method, url, headers=self._headers, data=data, **options
+                client, method, url, proxy=proxy, headers=self._headers, data=data, **options
             )
             if response.status < 300:
                 return response.body
-            error = ApiError(response)
-            if web.is_passing(response.status) and error.code != "insufficient_quota":
+            error = ApiError(response.status, response.body)
+            passing = web.is_passing(response.status) or response.status == _LOCK_TIMEOUT
+            if passing and error.code != "insufficient_quota":
                 raise web.Passing(str(error), response.wait) from error
             raise error
 
@@ -142,4 +146,4 @@ class Api:
             )
         except web.Passing as last:
             answered = last.__cause__
-            raise answered if isinstance(answered, ApiError) else ApiError(None) from None
+            raise answered if isinstance(answered, ApiError) else ApiError() from None

@@ -20,6 +20,8 @@ _WORDS = {
     "low": 0.3,
 }
 _MAX_REPLY = 20_000
+_LONGEST_SIDE = 512  # all that OpenAI's low detail shows
+_SHORTEST_SIDE = 28  # Qwen fails on less
 
 
 class Question(NamedTuple):
@@ -91,18 +93,30 @@ def _probability(value: object) -> float | None:
 
 
 class Reply(NamedTuple):
-    """The model's own words, and their cost in dollars."""
+    """The model's own words, and their cost in dollars. `cut` says that its tokens ran out."""
 
     text: str
     cost: float = 0.0
+    cut: bool = False
 
 
 class NoReply(NamedTuple):
-    """Nothing was paid. `fatal` ends the run; `rejected` says that the request was at fault."""
+    """`fatal` ends the run; `rejected` says that the crop may be at fault."""
 
     reason: str
     fatal: bool = False
     rejected: bool = False
+
+
+def fitted(crop: Image.Image) -> Image.Image:
+    """A crop as a model is shown it.
+
+    >>> fitted(Image.new("RGB", (4000, 100))).size
+    (512, 28)
+    """
+    scale = min(1, _LONGEST_SIDE / max(crop.size))
+    width, height = (max(round(side * scale), _SHORTEST_SIDE) for side in crop.size)
+    return crop.resize((width, height))
 
 
 class Assistant(Protocol):

@@ -7,21 +7,25 @@ other server gets ``$CAMIT_API_KEY``, if that is set.
 import base64
 import json
 import os
+import warnings
 from collections.abc import Sequence
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 from yarl import URL
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, argument
 from .._shared.vision.images import jpeg
-from .api import Api, ApiError
-from .forms import Form, NoReply, Reply
+from ..support import openai_models
+from .forms import Form, NoReply, Reply, fitted
 from .settings import Asker
+
+if TYPE_CHECKING:
+    from .api import ApiError
 
 # For an estimate: a low-detail image with our prompt, and a reply.
 TOKENS_IN, TOKENS_OUT = 260, 30
+_MAX_TOKENS = 2048  # room to reason briefly; only those that are used are paid for
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -34,7 +38,16 @@ def is_address(server: str) -> bool:
 
 
 def is_openai(settings: Asker) -> bool:
-    return urlsplit(settings.server)[:2] == ("https", "api.openai.com")
+    return openai_models.is_openai(settings.server)
+
+
+def check_server(settings: Asker, section: str) -> None:
+    """Refuse a model that is not OpenAI's at OpenAI: its `server` was left as `init` wrote it."""
+    if is_openai(settings) and not openai_models.is_openai_model(settings.model):
+        raise InputError(
+            f"{settings.model} is not one of OpenAI's models, yet {section}.server is OpenAI. "
+            'Nothing was sent. Set server = "" to run it here, or give its own server.'
+        )
 
 
 def price(settings: Asker, tokens_in: float = TOKENS_IN, tokens_out: float = TOKENS_OUT) -> float:
@@ -44,6 +57,8 @@ def price(settings: Asker, tokens_in: float = TOKENS_IN, tokens_out: float = TOK
 
 class ServerAssistant:
     def __init__(self, settings: Asker, section: str) -> None:
+        from .api import Api  # here, since aiohttp would slow the start of every command
+
         self.settings, self.section = settings, section
         if not is_address(settings.server):
             raise InputError(f"{section}.server must be an http:// or https:// address.")
@@ -55,25 +70,42 @@ class ServerAssistant:
             )
         if is_openai(settings) and not price(settings):
             raise InputError(f"Set {section}.price_in and price_out, or the budget cannot be kept.")
+        self._known = openai_models.KNOWN.get(settings.model, openai_models.UNKNOWN)
+        if is_openai(settings) and settings.price_in < self._known.price_in:
+            warnings.warn(
+                f"{section}.price_in is below the list price of {settings.model} "
+                f"({self._known.price_in:g} in, {self._known.price_out:g} out), "
+                "so the budget may not hold.",
+                stacklevel=2,
+            )
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         if is_openai(settings):
             headers |= {h: os.environ[name] for h, name in _ACCOUNT.items() if os.environ.get(name)}
         self.api = Api(settings.server, headers)
 
     def ask(self, requests: Sequence[tuple[Image.Image, Form]]) -> list[Reply | NoReply]:
-        bodies = [self.body(image, form) for image, form in requests]
-        return [self._read(answer) for answer in self.api.chat(bodies)]
+        outcomes = self._ask(requests)
+        rejected = [
+            i for i, one in enumerate(outcomes) if isinstance(one, NoReply) and one.rejected
+        ]
+        if not rejected:
+            return outcomes
+        # Servers word their errors freely. A blank picture shows whether the crop is at fault.
+        image, form = requests[rejected[0]]
+        (control,) = self._ask([(Image.new("RGB", fitted(image).size, "grey"), form)])
+        for i in rejected:
+            if isinstance(control, NoReply):
+                outcomes[i] = NoReply(control.reason, fatal=control.fatal or control.rejected)
+            else:
+                reason = outcomes[i][0].replace("{", "(")  # so that it never parses as an answer
+                outcomes[i] = Reply(reason, control.cost if i == rejected[0] else 0.0)
+        return outcomes
 
     def body(self, image: Image.Image, form: Form) -> dict[str, Any]:
-        """One chat request. Low detail shows 512 pixels at most; Qwen needs 28 at least."""
-        scale = min(1, 512 / max(image.size))
-        small = image.resize(
-            (max(round(image.width * scale), 28), max(round(image.height * scale), 28))
-        )
-        picture = {
-            "url": f"data:image/jpeg;base64,{base64.b64encode(jpeg(small, 85)).decode()}",
-            "detail": "low",
-        }
+        """One chat request."""
+        check_server(self.settings, self.section)
+        encoded = base64.b64encode(jpeg(fitted(image), 85)).decode()
+        picture = {"url": f"data:image/jpeg;base64,{encoded}", "detail": "low"}
         content = [
             {"type": "image_url", "image_url": picture},
             {"type": "text", "text": form.prompt()},
@@ -83,28 +115,47 @@ class ServerAssistant:
             "model": self.settings.model,
             "messages": [{"role": "user", "content": content}],
             "response_format": {"type": "json_schema", "json_schema": schema},
-            "temperature": 0,
-            # OpenAI has renamed it, and not every other server has followed.
-            "max_completion_tokens" if is_openai(self.settings) else "max_tokens": 128,
+            **self._sampling(),
         }
+
+    def _sampling(self) -> dict[str, Any]:
+        """The reply's length, effort and temperature, with each ``auto`` decided."""
+        settings = self.settings
+        reasons = openai_models.reasons(settings.model)
+        # OpenAI has renamed it, and not every other server has followed.
+        limit = "max_completion_tokens" if is_openai(settings) or reasons else "max_tokens"
+        tokens = _MAX_TOKENS if settings.max_tokens == "auto" else settings.max_tokens
+        options: dict[str, Any] = {limit: tokens}
+        effort = settings.reasoning_effort
+        if effort == "auto":
+            effort = self._known.least_effort
+        if effort:
+            options["reasoning_effort"] = effort
+        thinks = effort != "none" if effort else reasons
+        if settings.temperature != "auto":
+            options["temperature"] = settings.temperature
+        elif not thinks:  # while it reasons, a model refuses any temperature but its own
+            options["temperature"] = 0
+        return options
 
     def reply(self, body: Any) -> Reply | NoReply:
         """Read a chat completion."""
         try:
-            message, usage = body["choices"][0]["message"], body.get("usage") or {}
+            choice, usage = body["choices"][0], body.get("usage") or {}
             cost = price(
                 self.settings,
                 usage.get("prompt_tokens", TOKENS_IN),
                 usage.get("completion_tokens", TOKENS_OUT),
             )
-            return Reply(str(message.get("content") or message.get("refusal") or ""), cost)
+            text = choice["message"].get("content") or choice["message"].get("refusal") or ""
+            return Reply(str(text), cost, cut=choice.get("finish_reason") == "length")
         except (KeyError, IndexError, TypeError, AttributeError):
             return NoReply(
                 f"{self.settings.server} does not answer as OpenAI does. "
                 f"Check {self.section}.server"
             )
 
-    def failure(self, error: ApiError) -> NoReply:
+    def failure(self, error: "ApiError") -> NoReply:
         """Why a call failed for good, without the key."""
         status, server = error.status, self.settings.server
         if status is None:
@@ -113,16 +164,35 @@ class ServerAssistant:
             return NoReply(f"{server} refuses the key. Check {self.variable}", fatal=True)
         if error.code == "insufficient_quota":
             return NoReply(f"The account at {server} has no credit left. Add some", fatal=True)
+        if error.code == "model_not_found":
+            return NoReply(self._no_such_model(), fatal=True)
         said = " ".join(str(error).replace(self._key or "\0", "***").split())[:200]
+        of_a_setting = bool(error.param) and not str(error.param).startswith("messages")
         return NoReply(
             f"{server} answers {status} ({said}). Check [{self.section}], and run the "
             "command again",
-            fatal=status == 404,
-            rejected=status in (400, 413, 422),
+            fatal=status == 404 or of_a_setting,
+            rejected=status in (400, 413, 422) and not of_a_setting,
         )
 
-    def _read(self, answer: bytes | ApiError) -> Reply | NoReply:
-        if isinstance(answer, ApiError):
+    def _no_such_model(self) -> str:
+        model, current = self.settings.model, openai_models.DEFAULT
+        if self._known.shutdown:
+            problem = f"OpenAI's last day for {model} is {self._known.shutdown}"
+        else:
+            problem = f"{model} is retired, misspelt or closed to this key"
+        example = f", such as {current}," if openai_models.is_openai_model(model) else ""
+        return (
+            f"{self.settings.server} has no such model: {problem}. Set another "
+            f"{self.section}.model{example} with its prices, and give {argument('redo')}"
+        )
+
+    def _ask(self, requests: Sequence[tuple[Image.Image, Form]]) -> list[Reply | NoReply]:
+        bodies = [self.body(image, form) for image, form in requests]
+        return [self._read(answer) for answer in self.api.chat(bodies)]
+
+    def _read(self, answer: "bytes | ApiError") -> Reply | NoReply:
+        if not isinstance(answer, bytes):
             return self.failure(answer)
         try:
             return self.reply(json.loads(answer))
