@@ -16,6 +16,7 @@ from camit.classifiers import CLASSIFIERS, KernelRidge, LinearProbe, RanPAC
 from camit.classifiers.named import NamedKernelRidge
 
 SEEDS = range(3)
+SPLITS = range(1)  # a year-by-year run of every classifier takes minutes
 ENCODERS = {"SigLIP 2": "image", "DINOv2-small": "appearance"}
 SCORES = ("a_avg", "a_crt", "a_bck", "a_fwd", "forward_error_new", "forward_error_changed")
 
@@ -27,7 +28,7 @@ def mean_of(runs):
 def ageing(results):
     for encoder, array in ENCODERS.items():
         runs = {}
-        for seed in SEEDS:
+        for seed in SPLITS:
             features, names = porsches(seed, array)
             models = {name: kind(seed=seed) for name, kind in CLASSIFIERS.items()}
             half = int(np.sum(~features.is_test)) // 2
@@ -128,7 +129,7 @@ def updated_by_year(features, seed):
 
 def deployed(results):
     found = {
-        encoder: mean_of([updated_by_year(porsches(seed, array)[0], seed) for seed in SEEDS])
+        encoder: mean_of([updated_by_year(porsches(seed, array)[0], seed) for seed in SPLITS])
         for encoder, array in ENCODERS.items()
     }
     rows = {key: {encoder: found[encoder][key] for encoder in found} for key in found["SigLIP 2"]}
@@ -136,5 +137,5 @@ def deployed(results):
 
 
 if __name__ == "__main__":
-    for part in parts(ageing, small_classes, new, deployed):
-        part(Results(__file__, splits=len(SEEDS)))
+    for part in parts(new, ageing, deployed, small_classes):
+        part(Results(__file__, splits=len(SPLITS), seeds=len(SEEDS)))

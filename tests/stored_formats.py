@@ -120,6 +120,15 @@ def write_camit():
         )
 
 
+def write_camit_2():
+    """Run it in a copy of format 1. It rewrites the catalogue and the model, and nothing else."""
+    with open_catalog("ds") as catalog:
+        record(catalog, "b", [Verdict(1, "synthetic saloon", True, None, "audit")])
+    model = camit.Model()
+    model.update("features.npz")
+    model.save("camit-model.npz")
+
+
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(parents=True)
     os.chdir(sys.argv[1])
