@@ -28,13 +28,14 @@ def contents(folder, sql):
     )
 
 
-@pytest.mark.parametrize("form", ["parquet", "folders", "coco", "camit"])
+@pytest.mark.parametrize("form", ["parquet", "folders", "coco", "yolo", "camit"])
 def test_importing_an_export_gives_the_same_data_set(form, dataset, sql, command, refused):
     sql(
         """UPDATE photos SET "group" = 'car ' || id, owner = 'Zoë | <b>', licence = 'CC BY """
         """2.0', title = '=1+1, "x"', url = 'http://127.0.0.1:9/' || id"""
     )
     sql("UPDATE boxes SET given = '../up/CON' WHERE given = 'synthetic van'")
+    sql("UPDATE boxes SET given = 'citroen_ds' WHERE given = 'synthetic mini'")
     sql("UPDATE boxes SET given = NULL, split = NULL WHERE id = 1")
     sql("UPDATE boxes SET corrected = 'bus', raters = 'raters: a' WHERE id = 2")
     sql("INSERT INTO boxes (photo, origin, x1, y1, x2, y2) VALUES (3, 'detected', 4, 8, 20.5, 30)")

@@ -35,6 +35,7 @@ def init(
         str, typer.Option(help="default, or paper for its models and thresholds.")
     ] = "default",
     classes: Classes = None,
+    encoding: cli.EncodingOption = None,
 ) -> None:
     """Make a data set, and write its settings to camit.toml for you to edit.
 
@@ -51,7 +52,7 @@ def init(
 def import_(
     dataset: Dataset,
     source: Annotated[
-        Path, typer.Argument(help="A folder, a manifest, CaMiT or COCO JSON, or an export.")
+        Path, typer.Argument(help="A folder, a manifest, CaMiT, COCO, YOLO, or an export.")
     ],
     photos: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where its paths start, if not beside it.")
@@ -62,6 +63,7 @@ def import_(
     year: Annotated[
         int | None, typer.Option(min=1800, max=2200, help="For photos with no date of their own.")
     ] = None,
+    encoding: cli.EncodingOption = None,
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
@@ -155,6 +157,7 @@ def audit_dates(
     pages: Annotated[
         Path, typer.Argument(help="A table of page (an address or a saved file) and year.")
     ],
+    encoding: cli.EncodingOption = None,
     allow_private: AllowPrivate = False,
     json: JsonOption = None,
     report: ReportOption = None,
@@ -172,6 +175,7 @@ def audit_dates(
 def audit_captions(
     captions: Annotated[Path, typer.Argument(help="A table of caption and year.")],
     classes: Classes = None,
+    encoding: cli.EncodingOption = None,
     json: JsonOption = None,
     report: ReportOption = None,
 ) -> None:
@@ -237,7 +241,7 @@ def export(
     form: Annotated[
         str,
         typer.Option(
-            "--format", help="Crops as parquet or folders; whole photos as coco or camit."
+            "--format", help="Crops as parquet or folders; whole photos as coco, yolo or camit."
         ),
     ] = "parquet",
     keep_faces: KeepFaces = False,

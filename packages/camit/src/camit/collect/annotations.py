@@ -6,6 +6,7 @@ CaMiT has two formats under one name: a vehicle's ``bbox`` is centre and size, a
 import json
 import math
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from itertools import islice
@@ -15,13 +16,15 @@ from typing import Any
 import ijson
 
 from .._shared.errors import InputError
-from .._shared.tables import clean_name, parse_year
+from .._shared.tables import clean_name
 from ..dataset.records import Record
-from .dates import parse_date
+from .dates import parse_date, year_of
+from .paths import find_listed, split_in_name, split_named
 
 # The authors' loaders pass over these, so their boxes get no label.
 _NO_LABEL = ("unknown", "citroen_ds")
 CREDIT = ("group", "url", "owner", "licence", "title", "tags", "taken", "uploaded")
+_COCO_KEYS = {"info", "images", "licenses", "categories", "annotations"}
 _RECORD_KEYS = {"time", "boxes", "faces"}
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError)
 
@@ -40,7 +43,8 @@ def vehicles(photo: Record, boxes: list[Mapping[str, Any]]) -> Iterator[Record]:
         x, y, w, h = map(float, box["bbox"] if "bbox" in box else box["box"])
         label = clean_name(str(box.get("class") or box.get("gpt_class") or photo.given or ""))
         labelled = photo._replace(given=label, given_by=box.get("labelled_by"))
-        if not label or label in _NO_LABEL:
+        # A box that says who labelled it is from an export of ours, where any class counts.
+        if not label or label in (_NO_LABEL[:1] if box.get("labelled_by") else _NO_LABEL):
             labelled = photo._replace(given=None, split=None)
         yield with_corners(labelled, [x - w / 2, y - h / 2, x + w / 2, y + h / 2])
 
@@ -57,7 +61,7 @@ def read_annotations(path: Path, photos: Path) -> Iterator[Record]:
         with ExitStack() as stack:
             head = islice(ijson.parse(_open(path, stack)), 200)
             keys = [(prefix, key) for prefix, event, key in head if event == "map_key"]
-        if keys and keys[0][1] in ("info", "images", "licenses", "categories", "annotations"):
+        if any(not prefix and key in _COCO_KEYS for prefix, key in keys):
             yield from _coco(path, photos)
         elif inner := [prefix for prefix, key in keys if prefix and key in _RECORD_KEYS]:
             yield from _camit(path, photos, depth=1 if inner[0] == keys[0][1] else 2)
@@ -90,7 +94,8 @@ def _entries(path: Path, depth: int) -> Iterator[tuple[list[str], Any]]:
 
 
 def _photo(entry: Mapping[str, Any], path: str, year: object) -> Record:
-    if (parsed := parse_year(str(year))) is None:
+    parsed = year_of(str(year))
+    if parsed is None and year is not None:
         raise ValueError(f"{year!r} is not a year")
     credit: dict[str, Any] = {key: str(entry[key]) for key in CREDIT if entry.get(key)}
     date = parse_date(str(entry.get("date") or entry.get("date_captured") or ""))
@@ -108,9 +113,7 @@ def _camit(path: Path, photos: Path, depth: int) -> Iterator[Record]:
     for keys, entry in _entries(path, depth):
         try:
             folder = str(entry.get("time") or keys[0])
-            # The authors pool their first unlabelled years as "2005-2007".
-            year = folder[-4:] if len(folder) == 9 and folder[4] == "-" else folder
-            photo = _photo(entry, f"{root}/{folder}/{keys[-1]}.jpg", year)._replace(split=split)
+            photo = _photo(entry, f"{root}/{folder}/{keys[-1]}.jpg", folder)._replace(split=split)
             yield from vehicles(photo, entry["boxes"])
         except _MALFORMED as error:
             raise InputError(f"{path}, photo {keys[-1]}: {reason_of(error)}.") from None
@@ -121,22 +124,37 @@ def _coco(path: Path, photos: Path) -> Iterator[Record]:
         with ExitStack() as stack:
             yield from ijson.items(_open(path, stack), f"{name}.item", use_float=True)
 
+    # The photos may lie beside it, or as COCO's own do: annotations/instances_val2017.json
+    part = path.stem.rpartition("_")[2]
+    folders = [
+        top / inner
+        for top in (photos, photos.parent)
+        for inner in ("", f"images/{part}", part, "images")
+    ]
     try:
-        names = {kind["id"]: clean_name(kind["name"]) for kind in items("categories")}
-        known = {
-            image["id"]: _photo(
-                image, f"{photos}/{image['file_name']}", image.get("year") or image["date_captured"]
-            )
-            for image in items("images")
-        }
+        names = {kind["id"]: clean_name(str(kind["name"])) for kind in items("categories")}
+        known = {}
+        for image in items("images"):
+            when = str(image.get("year") or image.get("date_captured") or "")
+            file = find_listed(image["file_name"], folders)
+            known[image["id"]] = _photo(image, file, when if year_of(when) else None)
+        without_boxes = set(known)
         for box in items("annotations"):
-            x, y, w, h = box["bbox"]
-            label = None if names[box["category_id"]] in _NO_LABEL else names[box["category_id"]]
-            split = box.get("split") if box.get("split") in ("train", "test") else None
+            x, y, w, h = map(float, box["bbox"])
+            name = names[box["category_id"]]
+            label = None if name == "unknown" else name
+            split = split_named(box["split"] or "") if "split" in box else split_in_name(path)
             record = known[box["image_id"]]._replace(
                 given=label, given_by=box.get("labelled_by"), split=split
             )
-            yield with_corners(record, [x, y, x + w, y + h])
+            without_boxes.discard(box["image_id"])
+            try:
+                yield with_corners(record, [x, y, x + w, y + h])
+            except ValueError as error:
+                warnings.warn(f"{record.path}: {error}. Skipped.", stacklevel=2)
+        if without_boxes:
+            problem = f"{len(without_boxes):,} photo(s) of {path} have no box, and are left out."
+            warnings.warn(problem, stacklevel=2)
     except _MALFORMED as error:
         raise InputError(f"{path}: {reason_of(error)}.") from None
 

@@ -23,6 +23,13 @@ class When(NamedTuple):
     taken: str | None = None
 
 
+@lru_cache(4096)
+def year_of(cell: str) -> int | None:
+    """As `parse_year`. CaMiT pools its first years as ``2005-2007``, which counts as the last."""
+    pooled = re.fullmatch(r"\d{4}-(\d{4})", cell)
+    return parse_year(pooled[1] if pooled else cell)
+
+
 def day_comes_first(cells: Iterable[str]) -> bool | None:
     """Whether a column writes 03/05/2019 for the 3rd of May. None if no cell tells.
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from .._shared.console import progress, say
 from .._shared.errors import InputError, argument
 from .._shared.state import check_version
-from .._shared.tables import clean_name, loose
+from .._shared.tables import clean_name, loose, parse_year
 from .._shared.vision.images import RAW_SUFFIXES, UnreadableImage, find_images
 from ..dataset import suggestions
 from ..dataset.boxes import cells
@@ -26,10 +26,12 @@ from ..pipeline.opening import open_catalog
 from .annotations import read_annotations, with_corners
 from .dates import folder_date, photo_date, refined
 from .manifests import read_manifest
+from .paths import on_disk
 from .predictions import Predicted, holds_predictions, read_predictions
+from .yolo import is_yolo, read_yolo
 
 # An export's folder lists the files that hold its records.
-EXPORT_FILE, EXPORT_VERSION = ".camit-export.json", 1
+EXPORT_FILE, EXPORT_VERSION = ".camit-export.json", 2
 _WARNED, _LISTED = 10, 10_000
 _DATED_FOLDERS = 2  # of the folders above a listed photo, those that may be named for its year
 
@@ -91,6 +93,8 @@ def import_photos(
     result = Imported()
     if str(source) != "-" and not source.exists():
         raise InputError(f"There is no file or folder {source}.")
+    if year is not None and not parse_year(str(year)):
+        raise InputError(f"{argument('year')} must have four digits, such as 2019.")
     base = Path(photos or source.parent).resolve()
     with _or_nothing(Path(dataset)), open_catalog(dataset, write=True, create=True) as catalog:
 
@@ -108,10 +112,12 @@ def import_photos(
             records = read(source, base)
         elif files := _listed_files(source):
             records = (record for file in files for record in read(file, source.resolve()))
+        elif is_yolo(source):
+            records = read_yolo(source.resolve())
         else:
             records = _from_folders(source.resolve(), year, result)
         catalog.begin_stage("import", {})
-        records = _present(_dated(catalog, records, year, result), result)
+        records = _present(_dated(catalog, map(_as_on_disk, records), year, result), result)
         result.added, result.changed, result.same = add(catalog, records)
         if predicted:
             _store_suggestions(catalog, predicted, source.name, result)
@@ -127,6 +133,12 @@ def import_photos(
         warnings.warn(f"Skipped {problem}.", stacklevel=2)
     _warn_of_spellings(label for label, _ in result.cells if label)
     return result
+
+
+def _as_on_disk(record: Record) -> Record:
+    if record.path and not record.path.isascii():
+        return record._replace(path=on_disk(record.path) or record.path)
+    return record
 
 
 def _dated(
@@ -200,8 +212,8 @@ def _or_nothing(dataset: Path) -> Iterator[None]:
 def _listed_files(folder: Path) -> list[Path]:
     """The files of an export or of a download from the hub; none for a folder of photos."""
     if not (index := folder / EXPORT_FILE).exists():
-        patterns = ("*_annotations.json", "*.parquet", "data/*.parquet")
-        return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
+        patterns = ("*.parquet", "data/*.parquet", "*_annotations.json")
+        return [file for pattern in patterns for file in sorted(folder.glob(pattern))]
     try:
         listed = json.loads(index.read_bytes())
         version, files = int(listed["version"]), [folder / name for name in listed["files"]]

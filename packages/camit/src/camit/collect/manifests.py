@@ -12,10 +12,18 @@ from typing import Any
 from .._shared.console import say
 from .._shared.errors import InputError, argument, choose
 from .._shared.state import atomic_write
-from .._shared.tables import NumberStyle, Table, clean_name, is_missing, open_table, parse_year
+from .._shared.tables import (
+    NumberStyle,
+    Table,
+    is_label,
+    is_missing,
+    label_key,
+    open_table,
+)
 from ..dataset.records import Record, stored_path
 from .annotations import CREDIT, faces_text, reason_of, vehicles, with_corners
-from .dates import day_comes_first, is_ambiguous, parse_date
+from .dates import day_comes_first, is_ambiguous, parse_date, year_of
+from .paths import split_in_name, split_named
 
 # Each field, then the other names that people give its column.
 COLUMNS = {
@@ -32,11 +40,16 @@ COLUMNS = {
         name: (name,)
         for name in ("group", "split", "owner", "title", "tags", "labelled_by", "width", "height")
     },
-    **{name: (name,) for name in ("x1", "y1", "x2", "y2", "boxes", "faces")},
+    "x1": ("x1", "xmin"),
+    "y1": ("y1", "ymin"),
+    "x2": ("x2", "xmax"),
+    "y2": ("y2", "ymax"),
+    "boxes": ("boxes",),
+    "faces": ("faces",),
 }
-_SAMPLED_ROWS = 10_000  # to tell whether the day or the month comes first
+_SAMPLED_ROWS = 10_000  # to tell whether the day or the month comes first, and if NA is a class
 _CORNERS = ("x1", "y1", "x2", "y2")
-_year, _name = lru_cache(4096)(parse_year), lru_cache(4096)(clean_name)
+_label = lru_cache(4096)(label_key)
 
 
 def read_manifest(
@@ -61,6 +74,11 @@ def read_manifest(
             say(f"{table.name} has no column 'label', so its photos are imported unlabelled.")
         rows = iter(table)
         sample = list(islice(rows, _SAMPLED_ROWS))
+        if not sample:
+            raise InputError(f"{table.name} has a header and no rows. Add a row for each photo.")
+        labels = {row.cells[where["label"]] for row in sample} if "label" in where else set()
+        # The published Parquet files say which split they are in their names alone.
+        split = split_in_name(path) if path.suffix == ".parquet" and "split" not in where else None
         dates = [row.cells[where[key]] for row in sample for key in where.keys() & {"year", "date"}]
         day_first = day_comes_first(dates)
         if day_first is None and (unclear := next(filter(is_ambiguous, dates), None)):
@@ -70,8 +88,11 @@ def read_manifest(
             cells: dict[str, Any] = {
                 key: cell
                 for key, i in where.items()
-                if (cell := row.cells[i]) and not is_missing(cell)
+                if (cell := row.cells[i])
+                and (is_label(cell, labels) if key == "label" else not is_missing(cell))
             }
+            if split:
+                cells["split"] = split
             try:
                 if cells.get("path", "").startswith('{"bytes"'):
                     cells["path"] = _unpack(json.loads(cells["path"]), dataset)
@@ -107,11 +128,12 @@ def _row_reader(
             cells["url"], path = path, None
         if not path and "url" not in cells:
             raise ValueError("the path is empty. Fill it in or remove the row")
-        year = _year(cells.get("year", ""))
+        year = year_of(cells.get("year", ""))
         if dated and year is None:
             raise ValueError(f"{cells.get('year', '')!r} is not a year. Write it with four digits")
-        if (split := cells.get("split", "").lower() or None) not in (None, "train", "test"):
-            raise ValueError(f"the split must be train or test, not {split!r}")
+        split = split_named(cells.get("split", ""))
+        if "split" in cells and not split:
+            raise ValueError(f"the split must be train, valid or test, not {cells['split']!r}")
         if path:  # as strings: pathlib would take most of a large import's time
             path = os.path.expanduser(path.replace("\\", "/"))  # noqa: PTH111
             path = os.path.normpath(path if os.path.isabs(path) else base + path)  # noqa: PTH117
@@ -126,7 +148,7 @@ def _row_reader(
             width=round(number(cells["width"])) if sized else None,
             height=round(number(cells["height"])) if sized else None,
             faces=faces_text(json.loads(cells["faces"])) if "faces" in cells else None,
-            given=_name(cells.get("label", "")) or None,
+            given=_label(cells.get("label", ""), styles[0].decimal) or None,
             given_by=cells.get("labelled_by"),
             split=split,
         )

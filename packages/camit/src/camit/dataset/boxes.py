@@ -97,10 +97,19 @@ def cells(catalog: Catalog) -> dict[tuple[str | None, int], int]:
 
 
 def provenance(catalog: Catalog, box: Box) -> dict[str, Any]:
-    """Where a box's label comes from, and its photo's credit."""
+    """Where a box's label comes from, and the credit of its photo and of that photo's copies."""
     names = ("labelled_by", *CREDIT)
     query = f"SELECT {', '.join(names)} FROM {JOINED} WHERE boxes.id = ?"
-    return dict(zip(names, catalog.execute(query, [box.id]).fetchone(), strict=True))
+    found = dict(zip(names, catalog.execute(query, [box.id]).fetchone(), strict=True))
+    copies = catalog.execute(
+        "SELECT url, owner, licence FROM photos WHERE twin = ? ORDER BY id", [box.photo]
+    ).fetchall()
+    if copies:  # there is no telling which is the original
+        urls, owners, licences = zip(*copies, strict=True)
+        found["url"] = next(filter(None, (found["url"], *urls)), None)
+        for name, others in (("owner", owners), ("licence", licences)):
+            found[name] = "; ".join(dict.fromkeys(filter(None, (found[name], *others)))) or None
+    return found
 
 
 def is_searched_for_faces(catalog: Catalog, photo: int) -> bool:

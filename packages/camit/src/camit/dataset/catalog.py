@@ -22,6 +22,7 @@ _APPLICATION_ID = 0x43614D54  # "CaMT"
 # File i takes the schema from version i to i + 1. Add to the list; never edit a released file.
 _MIGRATIONS = ("schema.sql", "schema-2.sql")
 _EARLIER_DEFAULTS = "earlier defaults"
+_OLDEST_SQLITE = (3, 35)  # for RETURNING and DROP COLUMN
 _PAGE_ROWS = 4096
 _BUSY_SECONDS = 120
 _RESTORE = "Check the disk, or restore the file from a copy"
@@ -156,6 +157,11 @@ def connect(path: Path, plan: Plan) -> Iterator[Catalog]:
 
 
 def _open(path: Path, plan: Plan) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise InputError(
+            f"camit needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+            "Use a newer Python, such as one that uv or conda installs."
+        )
     database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
     try:
         if _version(database, path) < len(_MIGRATIONS):

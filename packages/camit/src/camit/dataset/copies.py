@@ -1,6 +1,7 @@
 """Each photo's signature (a small sketch and an embedding), near pairs, and which are copies."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from ..support.linking import leaders
@@ -38,6 +39,10 @@ class Conflict(NamedTuple):
 
 def store_signature(catalog: Catalog, photo: int, sketch: bytes, embedding: bytes | None) -> None:
     catalog.execute("REPLACE INTO signatures VALUES (?, ?, ?)", (photo, sketch, embedding))
+
+
+def path_of(catalog: Catalog, photo: int) -> Path:
+    return catalog.folder / str(catalog.one("SELECT path FROM photos WHERE id = ?", photo))
 
 
 def forget_embeddings(catalog: Catalog) -> None:

@@ -30,10 +30,10 @@ def store_detections(
         (*size, len(found), photo),
     )
     rows = [{**detection, "photo": photo} for detection in found]
-    # What was measured on the whole photo no longer holds.
+    if rows:  # what was measured on the whole photo no longer holds
+        _forget_measures(catalog, f"origin = 'main' AND photo = {int(photo)}")
     catalog.execute_many(
-        """UPDATE boxes SET (x1, y1, x2, y2, kind, score, occlusion)
-                          = (:x1, :y1, :x2, :y2, :kind, :score, NULL)
+        """UPDATE boxes SET (x1, y1, x2, y2, kind, score) = (:x1, :y1, :x2, :y2, :kind, :score)
         WHERE photo = :photo AND origin = 'main'""",
         rows[:1],
     )
@@ -46,21 +46,21 @@ def store_detections(
 
 def forget_detections(catalog: Catalog) -> None:
     """Set the detected boxes aside. Each main box is its whole photo again, and unmeasured."""
-    measured = [
-        column.name
-        for stage in catalog.plan.stages
-        for column in stage.columns
-        if column.table == "boxes"
-    ]
-    emptied = ", ".join(f"{name} = NULL" for name in measured)
     catalog.execute("UPDATE boxes SET origin = 'replaced' WHERE origin = 'detected'")
-    catalog.execute(f"UPDATE boxes SET {emptied} WHERE origin = 'main'")
-    catalog.execute(
-        """UPDATE replies SET role = 'content of an earlier box'
-        WHERE role = 'content' AND box IN (SELECT id FROM boxes WHERE origin = 'main')"""
-    )
+    _forget_measures(catalog, "origin = 'main'")
     catalog.execute("DELETE FROM suggestions")
     catalog.clear(FOUND)
+
+
+def _forget_measures(catalog: Catalog, which: str) -> None:
+    """Empty every stage's columns of some boxes, and set their content replies aside."""
+    measured = [c for stage in catalog.plan.stages for c in stage.columns if c.table == "boxes"]
+    emptied = ", ".join(f"{column.name} = NULL" for column in measured)
+    catalog.execute(f"UPDATE boxes SET {emptied} WHERE {which}")
+    catalog.execute(
+        f"""UPDATE replies SET role = 'content of an earlier box'
+        WHERE role = 'content' AND box IN (SELECT id FROM boxes WHERE {which})"""
+    )
 
 
 def has_labelling_work(catalog: Catalog) -> bool:

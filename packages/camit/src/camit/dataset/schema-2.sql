@@ -3,6 +3,8 @@
 ALTER TABLE photos ADD COLUMN date TEXT;     -- YYYY-MM-DD or YYYY-MM, in `year`; NULL if unknown
 ALTER TABLE photos ADD COLUMN digest BLOB;   -- of a local file, to find it again after a move
 
+CREATE INDEX copies ON photos (twin) WHERE twin IS NOT NULL;
+
 -- Version 1 took the year from one of these two.
 UPDATE photos SET date = date(substr(taken, 1, 10))
 WHERE substr(taken, 1, 5) = year || '-'

@@ -14,7 +14,7 @@ from .._shared.errors import InputError
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import Crop, UnreadableImage
 from ..support.linking import leaders
-from ..support.neighbours import SKETCH, coarse, difference, near_pairs, sketch_of
+from ..support.neighbours import SKETCH, alike_pairs, sketch_of
 from ..support.periods import Period, month_of
 from . import copies
 from .boxes import Box, boxes, count_boxes, group_of, labelled
@@ -27,7 +27,6 @@ TEST_PER_CELL = 30
 _ALIKE = 0.045
 _HELD_OUT_ONE_IN = 6
 _SKETCHES_PER_COMMIT = 1024
-_PAIRS_AT_ONCE = 8192
 
 
 class Cell(NamedTuple):
@@ -150,10 +149,4 @@ def _alike(catalog: Catalog) -> list[list[int]]:
     """Pairs of photos whose sketches hardly differ."""
     rows = ((photo, np.frombuffer(small, "u1")) for photo, small in copies.sketches(catalog))
     table = np.fromiter(rows, [("photo", "i8"), ("sketch", "u1", 3 * SKETCH**2)])
-    photos, sketches = table["photo"], table["sketch"]
-    pairs = near_pairs(coarse(sketches))
-    alike = []
-    for part in np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1):
-        apart = difference(sketches[part[:, 0]], sketches[part[:, 1]])
-        alike += photos[part[apart <= _ALIKE]].tolist()
-    return alike
+    return table["photo"][alike_pairs(table["sketch"], _ALIKE)].tolist()

@@ -16,7 +16,7 @@ from .rows import pictures
 
 FORMATS = {
     writer.__name__: writer
-    for writer in (formats.parquet, formats.folders, formats.coco, formats.camit)
+    for writer in (formats.parquet, formats.folders, formats.coco, formats.yolo, formats.camit)
 }
 
 
@@ -35,7 +35,8 @@ def export(
     Args:
         dataset: The data set's folder.
         out: A folder that is empty or does not exist.
-        format: Crops as ``parquet`` or ``folders``; whole photos as ``coco`` or ``camit``.
+        format: Crops as ``parquet`` or ``folders``; whole photos as ``coco``, ``yolo`` or
+            ``camit``.
         keep_faces: Do not first look for faces in the photos that are not searched yet.
 
     Returns:
@@ -57,7 +58,9 @@ def export(
         find_faces(Path(dataset))
     with open_catalog(Path(dataset)) as catalog, atomic_folder(out) as draft:
         found = pictures(
-            catalog, whole=write in (formats.coco, formats.camit), only_jpeg=write is formats.camit
+            catalog,
+            whole=write in (formats.coco, formats.yolo, formats.camit),
+            only_jpeg=write is formats.camit,
         )
         files = write(card.counting(found), draft)
         if not card.cells:

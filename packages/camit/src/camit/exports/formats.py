@@ -1,9 +1,9 @@
 """Each writer fills a folder as the pictures come, and gives the files that hold the records."""
 
 import json
+import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -67,7 +67,7 @@ def parquet(pictures: Iterable[Picture], folder: Path) -> list[str]:
 
 
 def folders(pictures: Iterable[Picture], folder: Path) -> list[str]:
-    """Crops in ``<split>/<class>/<year>/``, and a manifest."""
+    """Crops in ``<split>/<class>/``, as image-folder loaders take them, and a manifest."""
     with (folder / "manifest.csv").open("w", encoding="utf-8", newline="") as manifest:
         manifest.write(csv_line(["path", *_COLUMNS]))
         for picture in pictures:
@@ -75,7 +75,7 @@ def folders(pictures: Iterable[Picture], folder: Path) -> list[str]:
             place = (
                 f"{box.split or UNSPLIT}/{distinct_name(box.label)}" if box.label else "unlabelled"
             )
-            _put(folder / (path := f"{place}/{box.year}/{picture.name}"), picture.data)
+            _put(folder / (path := f"{place}/{box.year}-{picture.name}"), picture.data)
             manifest.write(csv_line([path, *(row[name] for name in _COLUMNS)]))
     return ["manifest.csv"]
 
@@ -92,17 +92,27 @@ def _extent(picture: Picture, i: int) -> tuple[float, float, float, float]:
     return x1, y1, round(x2 - x1, 3), round(y2 - y1, 3)
 
 
+def _split_of(picture: Picture) -> str:
+    return next((box.split for box in picture.boxes if box.split), UNSPLIT)
+
+
 def coco(pictures: Iterable[Picture], folder: Path) -> list[str]:
-    """Whole photos in ``images/``, and ``annotations.json``, where each box names its split."""
+    """As COCO's own: ``images/<split>/`` and ``annotations/instances_<split>.json``."""
     categories: dict[str, int] = {}
-    notes = folder / "boxes.tmp"
-    with (folder / "annotations.json").open("w") as file, notes.open("w+") as boxes:
-        file.write('{"info": {"description": "Exported by camit"}, "images": [')
-        for number, picture in enumerate(pictures):
-            first, path = picture.boxes[0], f"images/{picture.boxes[0].year}/{picture.name}"
-            _put(folder / path, picture.data)
-            entry = {"id": first.photo, "file_name": path, "year": first.year, **_photo(picture)}
-            file.write((",\n" if number else "\n") + json.dumps(entry))
+    parts: dict[str, tuple[IO[str], IO[str]]] = {}  # a split's images and boxes, one a line
+    with ExitStack() as stack:
+
+        def scratch() -> IO[str]:
+            return stack.enter_context(tempfile.TemporaryFile("w+", dir=folder))
+
+        for picture in pictures:
+            split, first = _split_of(picture), picture.boxes[0]
+            if split not in parts:
+                parts[split] = scratch(), scratch()
+            images, boxes = parts[split]
+            _put(folder / "images" / split / picture.name, picture.data)
+            entry = {"id": first.photo, "file_name": picture.name, "year": first.year}
+            print(json.dumps(entry | _photo(picture)), file=images)
             for i, (box, fields) in enumerate(zip(picture.boxes, picture.fields, strict=True)):
                 extent = _extent(picture, i)
                 entry = {
@@ -116,12 +126,57 @@ def coco(pictures: Iterable[Picture], folder: Path) -> list[str]:
                     "iscrowd": 0,
                     **{key: fields[key] for key in ("split", "labelled_by")},
                 }
-                boxes.write((",\n" if number or i else "\n") + json.dumps(entry))
-        boxes.seek(0)
-        names = json.dumps([{"id": key, "name": name} for name, key in categories.items()])
-        file.writelines(chain(['], "annotations": ['], boxes, [f'], "categories": {names}}}\n']))
-    notes.unlink()
-    return ["annotations.json"]
+                print(json.dumps(entry), file=boxes)
+        (folder / "annotations").mkdir()
+        names = {split: f"annotations/instances_{split}.json" for split in sorted(parts)}
+        for split, name in names.items():
+            _write_coco(folder / name, *parts[split], categories)
+    return list(names.values())
+
+
+def _write_coco(path: Path, images: IO[str], boxes: IO[str], categories: dict[str, int]) -> None:
+    with path.open("w") as file:
+        file.write('{"info": {"description": "Exported by camit"}')
+        for key, lines in (("images", images), ("annotations", boxes)):
+            lines.seek(0)
+            file.write(f', "{key}": [\n')
+            file.writelines(f",{line}" if i else line for i, line in enumerate(lines))
+            file.write("]")
+        listed = json.dumps([{"id": key, "name": name} for name, key in categories.items()])
+        file.write(f', "categories": {listed}}}\n')
+
+
+def yolo(pictures: Iterable[Picture], folder: Path) -> list[str]:
+    """``images/<split>/``, ``labels/<split>/`` and ``data.yaml``; a manifest has the rest."""
+    import yaml
+
+    classes: dict[str, int] = {}
+    splits = set()
+    with (folder / "manifest.csv").open("w", encoding="utf-8", newline="") as manifest:
+        manifest.write(csv_line(["path", "width", "height", "x1", "y1", "x2", "y2", *_COLUMNS]))
+        for picture in pictures:
+            split = _split_of(picture)
+            splits.add(split)
+            path = f"images/{split}/{picture.name}"
+            _put(folder / path, picture.data)
+            width, height = picture.size
+            lines = ""
+            for i, (box, fields) in enumerate(zip(picture.boxes, picture.fields, strict=True)):
+                x, y, w, h = _extent(picture, i)
+                row = {**_row(picture), **fields}
+                corners = [f"{value:.3f}" for value in (x, y, x + w, y + h)]
+                manifest.write(
+                    csv_line([path, width, height, *corners, *(row[c] for c in _COLUMNS)])
+                )
+                if box.label:
+                    shares = ((x + w / 2) / width, (y + h / 2) / height, w / width, h / height)
+                    number = classes.setdefault(box.label, len(classes))
+                    lines += f"{number} {' '.join(f'{share:.6f}' for share in shares)}\n"
+            _put((folder / "labels" / split / picture.name).with_suffix(".txt"), lines.encode())
+    train, val = (name if name in splits else UNSPLIT for name in ("train", "test"))
+    data = {"train": f"images/{train}", "val": f"images/{val}", "names": list(classes)}
+    (folder / "data.yaml").write_text(yaml.safe_dump(data, allow_unicode=True), "utf-8")
+    return ["manifest.csv"]
 
 
 def camit(pictures: Iterable[Picture], folder: Path) -> list[str]:
@@ -129,10 +184,8 @@ def camit(pictures: Iterable[Picture], folder: Path) -> list[str]:
     files: dict[str, IO[str]] = {}
     with ExitStack() as stack:
         for picture in pictures:
-            year, split = (
-                picture.boxes[0].year,
-                next((b.split for b in picture.boxes if b.split), UNSPLIT),
-            )
+            year = picture.boxes[0].year
+            split = _split_of(picture)
             _put(folder / f"{split}_blurred/{year}/{picture.name}", picture.data)
             boxes = [
                 {

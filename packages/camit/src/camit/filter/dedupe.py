@@ -6,7 +6,8 @@ Under DINOv2, different cars on white are often closer than a photo and its own 
 import tempfile
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -22,11 +23,21 @@ from ..dataset.rules import Drop, apply_thresholds
 from ..dataset.settings import Section, Share
 from ..stages.running import PhotoStage
 from ..stages.work import Job, Unreadable
-from ..support.neighbours import SKETCH, coarse, difference, near_pairs, sketch_of
+from ..support.neighbours import (
+    SKETCH,
+    alike_pairs,
+    difference,
+    fine_difference,
+    fine_sketch_of,
+    near_pairs,
+    sketch_of,
+)
 
 LEAST_SIMILARITY = 0.5  # pairs below this are not stored, so no threshold can be lower
 _SEARCHED = "searched"  # the note of how many photos the last search for pairs covered
 _PAIRS_AT_ONCE = 8192
+_LOOKED_AT = 0.06  # pairs whose sketches differ by less are compared again, more finely
+_KEPT_FINE_SKETCHES = 8192
 
 
 class DedupeSettings(Section):
@@ -110,8 +121,23 @@ def _find_pairs(catalog: Catalog, count: int) -> None:
         layout = [("photo", "<i8"), ("sketch", "u1", 3 * SKETCH**2), ("embedding", "<f2", width)]
         table = np.asarray(np.memmap(file, layout, "r", shape=(count,)))
         # A small, coarse copy can be far off in embedding, so the sketches are searched as well.
-        pairs = np.r_[near_pairs(table["embedding"]), near_pairs(coarse(table["sketch"]))]
-        copies.replace_pairs(catalog, _measured(table, pairs))
+        pairs = np.r_[near_pairs(table["embedding"]), alike_pairs(table["sketch"], _LOOKED_AT)]
+        pairs = np.unique(pairs, axis=0)
+        copies.replace_pairs(catalog, _looked_closer(catalog, _measured(table, pairs)))
+
+
+def _looked_closer(
+    catalog: Catalog, pairs: Iterator[tuple[int, int, float, float]]
+) -> Iterator[tuple[int, int, float, float]]:
+    """A fixed camera gives the same sketch whichever small object is in view."""
+    fine_sketch = lru_cache(_KEPT_FINE_SKETCHES)(
+        lambda photo: fine_sketch_of(copies.path_of(catalog, photo))
+    )
+    for photo, earlier, similarity, apart in pairs:
+        if 0 < apart <= _LOOKED_AT:
+            with suppress(UnreadableImage):  # moved since, so the sketches are all there is
+                apart = max(apart, fine_difference(fine_sketch(photo), fine_sketch(earlier)))
+        yield photo, earlier, similarity, apart
 
 
 def _measured(table: np.ndarray, pairs: np.ndarray) -> Iterator[tuple[int, int, float, float]]:

@@ -7,7 +7,6 @@ import uuid
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from PIL import Image, ImageOps
 
 from .._shared.console import progress
 from .._shared.errors import InputError
+from .._shared.state import locked
 from .._shared.vision.cache import cache_home
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage
@@ -86,9 +86,10 @@ def _open(path: Path, kind: np.dtype[Any], count: int) -> np.memmap[Any, Any]:
         draft = path.with_name(uuid.uuid4().hex)
         with draft.open("wb") as file:
             file.truncate(size)
-        with suppress(FileExistsError):  # another process was first
-            os.link(draft, path)
-        draft.unlink()
+        with locked(path, wait=60):  # or another process of the launch may be first
+            if not path.exists():
+                draft.replace(path)
+        draft.unlink(missing_ok=True)
     return np.memmap(path, kind, "r+", shape=(count,))
 
 
