@@ -126,12 +126,17 @@ def headlines():
         "qisk: worst-window balanced accuracy",
         {k: streams[v]["worst of 7"] for k, v in methods.items()},
     )
-    aged = rows("camit_ageing", "Ageing, SigLIP 2")
-    methods = {"kernel": "kernel", "RanPAC": "ranpac", "linear probe": "probe", "NCM": "ncm"}
+    reviewed = rows("camit_suggest", "Porsches right, %")
+    methods = {
+        "suggest": "suggest",
+        "without dates, groups": "suggest, without years and adverts",
+        "linear probe": "linear probe, least sure first",
+        "zero-shot": "zero-shot, least sure first",
+    }
     bars(
         "camit",
-        "camit: A_avg over 13 years of cars",
-        {k: aged[v]["a_avg"] for k, v in methods.items()},
+        "camit: % of 3,420 cars right after 150 verdicts",
+        {k: reviewed[v]["150 verdicts"] for k, v in methods.items()},
     )
 
 

@@ -107,8 +107,8 @@ def draw_scores(
                 [read_image(path) for path in drawn[label, year][:_PER_ROW]]
                 for drawn in reversed(files.values())
             ]
-            size = _TILE, _TILE
-            tiles = [[image.resize(size, Image.Resampling.LANCZOS) for image in r] for r in rows]
+            tile = _TILE, _TILE
+            tiles = [[image.resize(tile, Image.Resampling.LANCZOS) for image in r] for r in rows]
             grid = sheet(tiles)
             note = f"From the top: real, {', '.join(reversed(files))}."
             report.gallery(f"{label} in {year}", [Picture(jpeg(grid, 85), "", wide=True)], note)
