@@ -47,7 +47,7 @@ def by_name():
         ("No unknowns, kept", "kept", lambda name: listed_half(name, "flowers", 0)),
         ("Flowers as unknowns, Acc_H", "acc_h", lambda name: listed_half(name, "flowers", 0.5)),
     ):
-        runs = {name: make(name) for name in (*SETS, "porsche")}
+        runs = {name: make(name) for name in SETS} | {"porsche": make("porsche")[:1]}
         table = {m: {n: scores(m, each)[key] for n, each in runs.items()} for m in PEERS}
         ours = {name: scores("costa-plus", each, again=True) for name, each in runs.items()}
         table["costa-plus"] = {name: found[key] for name, found in ours.items()}

@@ -42,7 +42,7 @@ CORRECTION_LOGIT = 8.0
 # Some known images always fail the look-alike test. While few fail it, they are the likelier
 # cause, so the margin gains this much, falling to nothing as the failing share rises.
 LENIENCY = 2.5
-FAILING_SHARE = (0.15, 0.4)
+FAILING_SHARE = (0.14, 0.32)
 # What the whole range of `strictness` moves a margin by, in spreads.
 STRICTNESS_RANGE = 6.0
 GROWTH_BETWEEN_FITS = 0.33
