@@ -44,9 +44,11 @@ docs: install ## Build the manual, with the API reference, as a site in out/site
 	"$(UV)" sync --frozen --all-packages --all-extras --group docs --inexact
 	$(RUN) mkdocs build --strict
 
-bench-quick: install ## Measure the headline figures with one seed, into out/bench-quick; needs SHIFTKIT_DATA
-	export SHIFTKIT_QUICK=1; $(RUN) python benchmarks/costa_names.py by_name
+bench-quick: install ## Measure one table of each package, into out/bench-quick; needs SHIFTKIT_DATA
+	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/costa_names.py by_name
+	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/qisk_late.py credit
+	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/camit_suggest.py loop
 
-bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA, Java and about five hours
+bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA, Java and about eight hours
 	"$(UV)" sync --frozen --all-packages --all-extras --group bench --inexact
 	for script in $(BENCHMARKS); do UV="$(UV)" $(RUN) python $$script || exit 1; done

@@ -30,3 +30,24 @@ nav:
       - costa-paper.md
       - costa-measurements.md
       - costa-api.md
+  - qisk:
+      - qisk-classifier.md
+      - qisk-paper.md
+      - qisk-measurements.md
+      - qisk-api.md
+  - camit:
+      - camit.md
+      - camit-photos.md
+      - camit-filter.md
+      - camit-labels.md
+      - camit-training.md
+      - camit-generate.md
+      - camit-paper.md
+      - camit-measurements.md
+      - camit-api.md
+  - All three:
+      - files.md
+      - images.md
+      - reference.md
+      - architecture.md
+      - development.md

@@ -5,10 +5,11 @@ from unittest.mock import patch
 
 import numpy as np
 from common import Results, parts, seeds
-from costa_data import SEEDS, UNSEEN, episodes, rows, scores, siglip, siglip_task
+from costa_data import SEEDS, UNSEEN, episodes, rows, scores, siglip, siglip_embedder, siglip_task
 
 import costa
 from costa.benchmark.episodes import unlist_half
+from costa.inputs.prompts import text_prototypes
 from costa.inputs.tasks import Example, build_task
 from costa.maths import unit
 from costa.methods import plus
@@ -111,6 +112,7 @@ def two_views():
             right = task.logits(features).argmax(1) == known.labels
             found[f"examples: nearest mean, {title}"] = 100 * right.mean()
         found["examples: costa-plus"] = at_once(by_examples)["acc_s"]
+        found["names, on the same photos"] = at_once(whole(siglip_task(name), known))["acc_s"]
         found["both: costa-plus"] = at_once(whole(siglip_task(name, examples), known))["acc_s"]
         for row, value in found.items():
             table.setdefault(row, {})[name] = value
@@ -130,6 +132,53 @@ def uneven_classes():
             table["zero-shot"][f"{name}, {title}"] = frozen(episode)
             table["costa-plus"][f"{name}, {title}"] = at_once(episode)["acc_s"]
     results.add("Uneven classes", table)
+
+
+def broad_names():
+    """The share that is right, with each photo alone and with all in one stream."""
+    pets = siglip("pets")
+    is_dog = np.array([name.islower() for name in pets.names])[pets.labels]
+    some = {
+        name: slice(None, None, len(siglip(name)) // 100) for name in ("birds", "cars", "flowers")
+    }
+    far = [(siglip(name), slice(None, None, 8), -1) for name in ("scenes", "textures")]
+    lists = {
+        "Cat, Dog": [(pets, ~is_dog, 0), (pets, is_dog, 1), *far],
+        "bird, car, flower": [(siglip(n), keep, c) for c, (n, keep) in enumerate(some.items())]
+        + far,
+        "pug": [
+            (pets, pets.labels == pets.names.index("pug"), 0),
+            (pets, pets.labels != pets.names.index("pug"), -1),
+        ],
+        "100 species": [
+            (siglip("birds"), some["birds"], siglip("birds").labels[some["birds"]]),
+            *far,
+        ],
+    }
+    table = {}
+    for title, sources in lists.items():
+        names = title.split(", ")
+        task = siglip_task("birds")
+        if title != "100 species":
+            text = text_prototypes(siglip_embedder(), names)
+            task = build_task(names, text=text, embedder=siglip_embedder(), appearance_width=384)
+        image = np.concatenate([stored.embedding(keep) for stored, keep, _ in sources])
+        second = np.concatenate([stored.appearance(keep) for stored, keep, _ in sources])
+        truth = np.concatenate([np.broadcast_to(y, len(s.image[keep])) for s, keep, y in sources])
+        order = np.random.default_rng(0).permutation(len(truth))
+        table[title] = {}
+        for how, groups in (("alone", order[::4, None]), ("together", [order])):
+            labels = []
+            for group in groups:
+                (method := plus.CostaPlus()).start(task)
+                labels.append(
+                    method.step(costa.Batch(image[group], appearance=second[group])).label
+                )
+            pair = truth[np.concatenate(groups)], np.concatenate(labels)
+            table[title][f"{how}: Acc_S"] = 100 * costa.metrics.acc_s(*pair)
+            table[title][f"{how}: known rejected"] = 100 * costa.metrics.false_rejection_rate(*pair)
+            table[title][f"{how}: Acc_N"] = 100 * costa.metrics.acc_n(*pair)
+    results.add("Broad names, and one photo alone", table)
 
 
 def other_streams():
@@ -175,5 +224,5 @@ def plateaus():
 
 
 if __name__ == "__main__":
-    for part in parts(by_name, two_views, uneven_classes, other_streams, plateaus):
+    for part in parts(by_name, two_views, broad_names, uneven_classes, other_streams, plateaus):
         part()

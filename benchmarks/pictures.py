@@ -107,20 +107,20 @@ def bars(name, title, values):
 
 
 def headlines():
-    named = rows("costa_plus", "By name")
+    named = rows("costa_names", "Look-alikes, Acc_H")
     methods = {
         "costa-plus": "costa-plus",
-        "COSTA": "costa",
-        "AdaND": "adand",
         "zero-shot": "zero-shot",
+        "COSTA": "costa",
+        "NegLabel": "neglabel",
     }
     bars(
         "costa",
-        "costa: Acc_H, half of the stream unknown",
-        {k: named[v]["50%"] for k, v in methods.items()},
+        "costa: Acc_H, with look-alike unknowns",
+        {k: named[v]["mean"] for k, v in methods.items()},
     )
     streams = rows("qisk_streams", "Label after each row")
-    methods = {"qisk": "qisk", "nearest row": "nearest", "SAM-kNN": "sam-knn", "ARF": "arf"}
+    methods = {"qisk": "qisk", "nearest row": "nearest", "logistic": "logistic", "ARF": "arf"}
     bars(
         "qisk",
         "qisk: worst-window balanced accuracy",

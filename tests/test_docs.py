@@ -63,7 +63,9 @@ def test_the_readme_s_commands_run(command, hub):
     from camit.synthetic import write_cars
 
     hub("facebook/dinov2-small")
+    hub("google/siglip2-base-patch16-224")
     write_cars(Path(), per_cell=2, years=[2013, 2014])
+    Path("names.txt").write_text("van\npickup\n")
     shutil.copytree("photos", "examples", ignore=shutil.ignore_patterns("1.png"))
     Path("stream.csv").write_text(
         "x,label\n" + "".join(f"{i % 7},{i % 7 > 3}\n" for i in range(300))

@@ -94,6 +94,7 @@ def test_one_class_is_enough(classify, count):
         "Class\npuma | cougar\nfox\n",
         "sep=;\r\npuma | cougar\r\nfox\r\n",
         "id,name\n1,puma | cougar\n2,fox\n",
+        "Survey 2024\n\nid,name\n1,puma | cougar\n2,fox\n",
         "sep=;\nid;species;notes\n1;puma | cougar;shy\n2;fox;\n",
         "# our list\nname,\npuma | cougar,\nfox,\n",
     ],

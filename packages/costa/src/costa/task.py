@@ -42,7 +42,7 @@ class Task:
         example_appearance: The examples by that encoder, (M, E).
         reject_appearance: The images to reject by that encoder, (R, E).
 
-    Example:
+    Examples:
         >>> task = Task(names=["fox", "owl"], text=np.eye(2))
         >>> task.logits(np.array([[0.6, 0.8]])).tolist()
         [[60.0, 80.0]]
@@ -116,7 +116,7 @@ class Batch:
     Attributes:
         features: `embedding` at unit length.
 
-    Example:
+    Examples:
         >>> batch = Batch(np.array([[0.0, 2.0]]))
         >>> len(batch), batch.features.tolist()
         (1, [[0.0, 1.0]])
@@ -165,7 +165,7 @@ class Answers(NamedTuple):
         unknown_score: Higher means more likely unknown.
         threshold: The score above which the image was rejected.
 
-    Example:
+    Examples:
         >>> p = np.array([[0.1, 0.9], [0.6, 0.4]])
         >>> Answers.decide(p, unknown_score=np.array([0.2, 0.7]), threshold=0.5).label.tolist()
         [1, -1]

@@ -60,7 +60,7 @@ def compare(setup: Setup, methods: Sequence[str | Method]) -> Comparison:
     Returns:
         The scores in `results`, with `tables`, `write_json` and `write_report`.
 
-    Example:
+    Examples:
         >>> label = np.arange(40) % 2
         >>> np.savez("known.npz", image=np.eye(3)[label], label=label, text=np.eye(3)[:2])
         >>> np.savez("unknown.npz", image=np.eye(3)[[2] * 40])

@@ -55,7 +55,7 @@ class Setup:
         descriptions: A JSON file of sentences for each class.
         cache: The embedding cache's folder, if not the usual one.
 
-    Example:
+    Examples:
         >>> Setup(id="cub", ood=["inat", "near"], seeds=3).is_paper("cub")
         True
     """

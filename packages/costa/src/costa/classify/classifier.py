@@ -51,7 +51,7 @@ class Classifier(ReleasedMethods):
         descriptions: A sentence, or several, for some of the classes.
         seed: For the method's random choices.
 
-    Example:
+    Examples:
         ```python
         classifier = costa.Classifier(["flower", "temple"])
         labels = classifier.classify("photos")

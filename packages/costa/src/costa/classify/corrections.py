@@ -74,6 +74,8 @@ def learn_corrections(
             f"To tell which rows you changed, give the {argument('state')} of the run that wrote "
             "them; or keep only the rows that you checked, and the columns item and label."
         )
+    # Photos in which no subject was found were never embedded, and there may be thousands.
+    rows = [row for row in rows if not (row.confidence == 0 and row.label == UNKNOWN_NAME)]
     known = labeller.knowledge
     index = known.index()
     numbers = {label_key(name): name for name in known.names}

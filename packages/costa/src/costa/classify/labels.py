@@ -41,7 +41,7 @@ class Label(_Columns):
         boxes: With a detector or boxes, each subject's own label; empty if there is none.
         corrected: Whether the label is the user's own.
 
-    Example:
+    Examples:
         >>> item, label, confidence, unknown_score = Label("a.jpg", "fox", 0.9, 0.1)
         >>> label
         'fox'

@@ -14,6 +14,7 @@ from ..inputs.examples import is_stored, read_examples
 from ..inputs.image_sets import StoredSet
 from ..inputs.prompts import as_templates, read_descriptions
 from ..methods import create_method, spec_of
+from ..methods.plus import CostaPlus
 from ..names import DEFAULT_TEMPLATES, name_key
 from .classes import Classes
 from .corrections import learn_corrections, read_corrections
@@ -61,6 +62,7 @@ def open_labeller(options: Options, source: Source) -> Labeller:
     labeller = _resume(options, state) if state else _begin(options, lines)
     classes = labeller.classes
     before = list(classes.knowledge.names), spec_of(labeller.method)
+    knew_encoder = classes.uses_encoder
     settings = {"strictness": options.strictness, "views": options.views}
     labeller.configure(**{key: value for key, value in settings.items() if value is not None})
 
@@ -73,7 +75,6 @@ def open_labeller(options: Options, source: Source) -> Labeller:
             )
         if options.encoder and not classes.uses_encoder:
             classes.uses_encoder = bool(needs_encoder) or obtainable(classes.encoders.main)
-            classes.changed |= not state
         if options.templates and stored.text is not None and not lines:
             raise InputError(f"{stored.path} brings its own text, so there is no prompt to change.")
         labeller.add_stored(stored)
@@ -81,6 +82,9 @@ def open_labeller(options: Options, source: Source) -> Labeller:
         raise InputError(f"{state} came from stored embeddings. Name their {argument('encoder')}.")
     else:
         classes.uses_encoder = True
+    # With the encoder comes its scale, which only costa-plus can take up midway.
+    if classes.uses_encoder != knew_encoder and isinstance(labeller.method, CostaPlus):
+        classes.changed = True
 
     _tell(options, labeller, lines, stored)
     if (

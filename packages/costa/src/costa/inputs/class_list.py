@@ -13,18 +13,20 @@ HEADINGS = (
     "labels", "species", "category", "categories",
 )  # fmt: skip
 _HEADINGS = {loose(heading) for heading in HEADINGS}
+# A table's header may stand under a title.
+_TITLE_ROWS = 5
 
 
 def read_class_list(path: Path) -> list[str]:
     """Each class's line, which may give other names for it as ``a | b``."""
     lines = [line for _, line in read_lines(path) if not re.match(r"#( |$)", line)]
     has_hint = bool(lines) and _is_separator_hint(lines[0])
-    first = re.split(r"[,;\t]", lines[has_hint].rstrip(",;\t ")) if lines[has_hint:] else []
-    has_header = any(loose(cell) in _HEADINGS for cell in first)
-    if has_header and len(first) > 1:
+    top = [re.split(r"[,;\t]", line.rstrip(",;\t ")) for line in lines[has_hint:][:_TITLE_ROWS]]
+    headers = [any(loose(cell) in _HEADINGS for cell in cells) for cells in top]
+    if any(is_header and len(cells) > 1 for is_header, cells in zip(headers, top, strict=True)):
         names = _column(path)
     else:
-        names = read_names(path, name_key)[has_hint + has_header :]
+        names = read_names(path, name_key)[has_hint + any(headers[:1]) :]
     if not names:
         raise InputError(f"{path} must list the classes, one name a line.")
     return names

@@ -40,7 +40,7 @@ def create_method(spec: str, defaults: Mapping[str, Any] | None = None) -> Metho
     Returns:
         The method, which has yet to be started.
 
-    Example:
+    Examples:
         >>> create_method("tda:alpha=1,gated=true")
         TDA(seed=0, batch_size=64, alpha=1.0, beta=5.0, gated=True)
     """

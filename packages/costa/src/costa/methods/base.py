@@ -57,7 +57,7 @@ class Method(Stateful, ABC):
         seed: For the method's random choices.
         batch_size: How many images each `step` gets.
 
-    Example:
+    Examples:
         >>> @dataclass(kw_only=True)
         ... class Nearest(Method):
         ...     def start(self, task):

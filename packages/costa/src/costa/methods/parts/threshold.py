@@ -42,7 +42,7 @@ class AdaptiveThreshold(Stateful):
         size: How many scores it keeps.
         grid: Whether the cut is one of 0, 0.01, ..., 0.99, or may lie between any two scores.
 
-    Example:
+    Examples:
         >>> AdaptiveThreshold().push(np.array([0.1, 0.205, 0.8, 0.9]))
         0.21
     """

@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..._shared.errors import InputError
+from ..._shared.errors import InputError, argument
 from ...maths import unit
 from ..base import Stateful
 from ..parts.exemplars import COPY
@@ -33,7 +33,10 @@ def join(features: np.ndarray, appearance: np.ndarray | None, width: int) -> np.
     if not width:
         return features
     if appearance is None or appearance.shape[1] != width:
-        raise InputError(f"The classes have a second view of {width} dimensions; these images not.")
+        raise InputError(
+            f"The classes were learned with a second view of {width} dimensions, which these "
+            f"images lack. Give the same {argument('appearance')}."
+        )
     return np.hstack([features, unit(appearance.astype(np.float32))])
 
 
