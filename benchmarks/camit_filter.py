@@ -87,7 +87,9 @@ def build(folder, results):
         "rejected": photos("cars/rejected"),
         "cars": photos("cars/photos")[::57],
     }
-    funnel = camit.build(dataset := make(folder / "build", sets))
+    dataset = make(folder / "build", sets)
+    (dataset / "camit.toml").write_text(f"content.model = '{SMOLVLM}'")
+    funnel = camit.build(dataset)
     funnel.write_report(folder / "funnel.html")
     with open_catalog(dataset) as catalog:
         results.add(

@@ -58,8 +58,8 @@ def review(folder):
             for step in (
                 "text=The rest are right",
                 "text=Most doubtful",
-                "article >> nth=0",
-                "article >> nth=1",
+                "article img >> nth=0",
+                "article img >> nth=1",
             ):
                 page.wait_for_timeout(1500)
                 page.click(step)

@@ -1,5 +1,5 @@
 -- Version 1 of the catalogue. Stages store what they measured; `dropped` and `reason` follow from
--- that and from the thresholds (see judging.py), so no row is ever deleted.
+-- that and from the thresholds (see rules.py), so no row is ever deleted.
 
 CREATE TABLE photos (
     id INTEGER PRIMARY KEY,
