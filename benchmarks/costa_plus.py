@@ -97,7 +97,7 @@ def few_classes(task, known, pool, counts, *, narrow_task):
 
 
 def photos():
-    """Forty species from photos, with the default encoders. No default was tuned on these."""
+    """Forty species from photos, with the default encoders."""
     for title, options, methods in (
         ("Photos by name", {}, BY_NAME),
         ("Photos by example", {"examples": data() / "birds/examples"}, BY_EXAMPLE),

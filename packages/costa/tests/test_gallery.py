@@ -98,6 +98,10 @@ def test_by_touch_on_a_phone(classify, command, visit):
     page.tap("#choices >> text=yellow")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert go_on(page, command)[item] == "yellow"
+    shutil.copy("examples/blue/0.png", item)  # the next card has another photo under that name
+    classify("stream", "--examples", "examples", "--report", "gallery.html")
+    page.reload()
+    assert "0 changed" in page.inner_text("#status")
 
 
 def test_each_of_20_000_photos_can_be_reached(visit):

@@ -238,6 +238,8 @@ def test_each_box_is_labelled_and_a_photo_may_have_none(classify, scenes, form, 
     )
     classify(*run, "--corrections", "fix.csv")
     assert [row["label"] for row in read("labels.boxes.csv")] == ["red", "blue", "unknown", "moss"]
+    correct(classify, run, "card/a/IMG.png", "yellow")  # of the whole photo
+    assert label_of("card/a/IMG.png") == "yellow"
 
 
 def keywords(path, name="dc:subject"):
@@ -353,3 +355,41 @@ def test_the_whole_job_from_python(classify, tiny_clip):
     assert classifier.correct("fix.csv") == 1
     with pytest.raises(costa.InputError, match="`classes` or `examples`"):
         costa.Classifier(encoder=tiny_clip).classify("stream")
+
+
+def test_a_named_class_needs_no_example_beside_those_that_have_some(photos, tiny_clip):
+    shown = {"red": "examples/red", "unknown": "unknown"}
+    assert costa.Classifier(list(COLOURS), examples=shown, encoder=tiny_clip).classes == [*COLOURS]
+
+
+def test_a_freed_name_merges_nothing_and_a_dropped_class_can_return(tiny_clip):
+    classifier = costa.Classifier(["red", "green", "blue"], encoder=tiny_clip)
+    for _ in range(2):
+        classifier.rename("red", "ruby")
+        classifier.rename("green", "red")
+        classifier.rename("blue", "unknown")
+        assert classifier.classes == ["ruby", "red"]
+    with pytest.warns(UserWarning, match="'blue' was dropped"):
+        classifier.add(["blue"])
+    classifier.rename("blue", "blue")
+    assert classifier.classes == ["ruby", "red", "blue"]
+
+
+def test_a_duplicate_further_down_does_not_undo_a_correction(classify):
+    shutil.copy("stream/blue/0.png", "stream/yellow/z.png")
+    classify(*RUN)
+    Path("fix.csv").write_text(Path("labels.csv").read_text().replace("0.png,blue", "0.png,red"))
+    for _ in range(2):
+        classify(*RUN, "--corrections", "fix.csv")
+        assert label_of("stream/blue/0.png") == "red"
+
+
+def test_no_file_becomes_a_link():
+    labels = card(["fox"])
+    Path("sorted/fox").mkdir(parents=True)
+    shutil.copy(labels[0].item, "sorted/fox")  # the user's own
+    folders.arrange(labels[:1], Path("sorted"), copy=False)
+    folders.arrange(labels[1:2], Path("sorted"), copy=True)
+    folders.arrange([labels[1]._replace(label="owl")], Path("sorted"), copy=False)
+    files = [path for path in listing() if not Path(path).is_symlink()]
+    assert files == ["sorted/fox/IMG_0.JPG", "sorted/owl/IMG_1.JPG"]

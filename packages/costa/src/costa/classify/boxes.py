@@ -111,11 +111,15 @@ def _megadetector(document: dict[str, Any]) -> list[_Entry]:
 
 def _coco(document: dict[str, Any]) -> list[_Entry]:
     boxes = defaultdict(list)
+    # Camera-trap sets often say what a photo holds, and not where. Those photos are taken whole.
+    unplaced = {str(a["image_id"]) for a in document["annotations"] if not a.get("bbox")}
     for annotation in document["annotations"]:
         if annotation.get("bbox") and float(annotation.get("score", 1)) >= LEAST_CONFIDENCE:
             boxes[str(annotation["image_id"])].append(_numbers(annotation["bbox"]))
     entries = []
     for image in document["images"]:
+        if str(image["id"]) in unplaced and not boxes[str(image["id"])]:
+            continue
         width, height = (float(image.get(side) or 0) for side in ("width", "height"))
         size = (width, height) if width and height else None
         entries.append(_Entry(_parts(image["file_name"]), boxes[str(image["id"])], size))

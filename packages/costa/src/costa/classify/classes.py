@@ -62,9 +62,15 @@ class Classes:
         listed = known.resolve(spellings(line)[0] for line in classes)
         known.coined -= set(listed)
         for name, line in zip(listed, classes, strict=True):
+            if name == UNKNOWN_NAME:
+                message = f"{line!r} was dropped, and stays so. To undo that, rename it to itself."
+                warnings.warn(message, stacklevel=4)
+        for name, line in zip(listed, classes, strict=True):
             if others := spellings(line)[1:]:
                 known.other_names[name] = others
         new = self._take_examples(known, shown, as_corrections)
+        if new:
+            known.drop_abandoned(by_name=by_name)
         if descriptions:
             known.descriptions.update(match_descriptions(descriptions, known.names))
         if by_name:
@@ -105,12 +111,22 @@ class Classes:
         index = known.index()
         if not name_key(new):
             raise InputError(f"{new!r} cannot be a class's name. Use letters or digits.")
-        if name_key(old) not in map(name_key, known.names):
+        former = next((n for n in known.former_names if name_key(n) == name_key(old)), None)
+        is_class = name_key(old) in map(name_key, known.names)
+        if former and not is_class and name_key(new) == name_key(old):
+            del self.knowledge.former_names[former]
+            self.add([former] if before.text else [])
+            return None
+        if former and name_key(known.former_names[former]) == name_key(new):
+            return None  # the same command again
+        if not is_class:
             if name_key(old) in index and index[name_key(old)] == index.get(name_key(new)):
-                return None  # the same command again
+                return None
             choose(dict.fromkeys(known.names), old, "class")
         old = index[name_key(old)]
-        new = clean_name(new) if index.get(name_key(new), old) == old else index[name_key(new)]
+        # A name that was given up is free, and never a way to merge by accident.
+        current = {name_key(name): name for name in (UNKNOWN_NAME, *known.names) if name != old}
+        new = current.get(name_key(new), clean_name(new))
         if old == new:
             return None
         known.rename(old, new)
@@ -139,8 +155,6 @@ class Classes:
         if as_corrections:
             known.corrected.update(item.key for _, item in shown)
             known.coined |= set(known.names) - classes
-        if new:
-            known.drop_abandoned()
         return new
 
     def _describe(self, known: Knowledge, before: Knowledge) -> None:

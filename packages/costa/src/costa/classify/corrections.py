@@ -79,9 +79,10 @@ def learn_corrections(
     known = labeller.knowledge
     index = known.index()
     numbers = {label_key(name): name for name in known.names}
-    latest = {item.key: (row, item) for row, item in _with_items(labeller, rows, stored)}
-    changed = []
-    for key, (row, item) in latest.items():
+    by_key: dict[str, tuple[str, Item]] = {}
+    confirmed = set()
+    for row, item in _with_items(labeller, rows, stored):
+        key = item.key
         name = index.get(name_key(row.label)) or numbers.get(label_key(row.label), row.label)
         if key in known.corrected:  # then going back to our first answer is a change too
             is_new = name != known.examples[key].name
@@ -90,7 +91,13 @@ def learn_corrections(
             # A photo in which no subject was found has no answer on record.
             is_new |= row.confidence == 0 and name != UNKNOWN_NAME
         if is_new:
-            changed.append((name, item))
+            by_key[key] = name, item
+        elif row.confidence is None:  # the last word on this image is the one on record
+            by_key.pop(key, None)
+        elif key in known.corrected and row.confidence != 1:  # not a row that we wrote so
+            confirmed.add(key)
+    # In an output of ours, the row of a photo's duplicate is not a change of mind.
+    changed = [pair for key, pair in by_key.items() if key not in confirmed]
     replaced = sum(item.key in known.corrected for _, item in changed)
     labeller.classes.add(shown=changed, as_corrections=True)
     new = [name for name in labeller.knowledge.names if name not in known.names]

@@ -45,8 +45,10 @@ def arrange(labels: Iterable[Label], folder: Path, *, copy: bool, root: Path | N
             before = [(a, b) for a, b in load_state(record, kind=_KIND, version=_VERSION)["placed"]]
         plan = _plan(labels, folder, root, before)
         _save(record, [*before, *plan])
+        # A copy never becomes a link: the card that it came from may be wiped next.
+        copied = {photo for photo, place in before if _is_copy(folder / place)}
         for photo, place in plan:
-            _make(Path(photo), folder / place, folder / _DRAFT, copy)
+            _make(Path(photo), folder / place, folder / _DRAFT, copy or photo in copied)
         placed, photos = set(plan), {photo for photo, _ in plan}
         targets = {place for _, place in plan}
         others = [
@@ -72,7 +74,7 @@ def _plan(
             return False
         if not target.exists():
             return not target.is_symlink() or place.casefold() in owners
-        ours = owners.get(place.casefold(), str(photo)) == str(photo)
+        ours = owners.get(place.casefold()) == str(photo)
         # Cameras reuse names, so the same path may now hold another photo than its copy does.
         return ours and target.is_file() and _same(target, photo)
 
@@ -144,6 +146,10 @@ def _clear(folder: Path, old: Placement, *, moved: bool) -> bool:
         for parent in Path(old[1]).parents[:-1]:
             (folder / parent).rmdir()
     return True
+
+
+def _is_copy(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
 
 
 def _same(target: Path, photo: Path) -> bool:

@@ -79,6 +79,7 @@ def finding(labels: Sequence[Label]) -> str:
 def _photo(label: Label, picture: str, page: Path) -> dict[str, Any]:
     return {
         "item": label.item,
+        "key": label.key[:12],
         "label": label.label,
         "confidence": round(label.confidence, 3),
         "unknown": round(label.unknown_score, 3),

@@ -69,11 +69,11 @@ class Knowledge:
             resolved.append(index[key])
         return resolved
 
-    def drop_abandoned(self) -> None:
+    def drop_abandoned(self, *, by_name: bool) -> None:
         """Forget each class that only its examples described, once they have all moved."""
         shown = {example.name for example in self.examples.values()}
         for name in list(self.names):
-            if name not in shown and (name in self.coined or not self.text):
+            if name not in shown and (name in self.coined or not by_name):
                 self._forget(name)
 
     def rename(self, old: str, new: str) -> None:

@@ -64,9 +64,11 @@ class Options:
 
     def next_command(self, *, second_pass: bool) -> str:
         """What to run once the gallery's corrections are saved in the working folder."""
-        after = replace(self, corrections=Path(CORRECTIONS), rename=None, second_pass=second_pass)
-        if self.state:  # which remembers the classes
+        after = replace(self, corrections=Path(CORRECTIONS), second_pass=second_pass)
+        # Only costa-plus, the method with a second pass, takes corrections after it has started.
+        if self.state and second_pass:  # the state remembers the classes
             after = replace(after, classes=None, examples=None, reject=None, descriptions=None)
+            after.rename = None
         else:
             after = replace(after, state=_unused(Path("costa-state.npz")))
         words = ["costa", "classify", _operand(after.photos)]
@@ -79,7 +81,8 @@ class Options:
                 for each in value if isinstance(value, list) else [value]:
                     words += [flag, str(each)]
         join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        return f"{join(['cd', str(Path.cwd())])} && {join(words)}"
+        note = "  # with the same paths on stdin" if self.from_stdin else ""
+        return f"{join(['cd', str(Path.cwd())])} && {join(words)}{note}"
 
 
 def _operand(path: Path) -> str:

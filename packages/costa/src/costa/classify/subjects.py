@@ -166,19 +166,25 @@ def label_shots(
         if shot.boxes is None:
             yield own[0]
         elif not own:
-            yield None, _empty(labeller, shot)
+            yield None, _as_a_whole(labeller, shot)
         else:
             for (_, label), box in zip(own, shot.boxes, strict=True):
                 label.box = box
-            item, best = min(
-                own, key=lambda pair: (pair[1].label == UNKNOWN_NAME, pair[1].unknown_score)
-            )
+            item, best = min(own, key=lambda pair: _precedence(pair[1]))
             label = copy.copy(best)
+            if labeller.knowledge.corrected and (whole := _as_a_whole(labeller, shot)).corrected:
+                label = whole
             label.boxes = tuple(label for _, label in own)
             yield item, label
 
 
-def _empty(labeller: Labeller, shot: Shot) -> Label:
+def _precedence(label: Label) -> tuple[bool, bool, float]:
+    """The user's word first, then the surest known subject."""
+    return not label.corrected, label.label == UNKNOWN_NAME, label.unknown_score
+
+
+def _as_a_whole(labeller: Labeller, shot: Shot) -> Label:
+    """What the user said of the whole photo, or else unknown."""
     assert shot.source is not None
     key = content_digest(shot.source).hex()
     told = labeller.knowledge.examples.get(key)

@@ -1,6 +1,7 @@
 """Reads a list of classes: one a line, or a column of a table."""
 
 import re
+import tempfile
 from pathlib import Path
 
 from .._shared.errors import InputError
@@ -19,6 +20,12 @@ _TITLE_ROWS = 5
 
 def read_class_list(path: Path) -> list[str]:
     """Each class's line, which may give other names for it as ``a | b``."""
+    if path.exists() and not path.is_file() and not path.is_dir():  # a pipe can be read only once
+        with tempfile.TemporaryDirectory() as folder:
+            (kept := Path(folder, "classes")).write_bytes(path.read_bytes())
+            return read_class_list(kept)
+    if str(path) == "-":
+        return read_names(path, name_key)
     lines = [line for _, line in read_lines(path) if not re.match(r"#( |$)", line)]
     has_hint = bool(lines) and _is_separator_hint(lines[0])
     top = [re.split(r"[,;\t]", line.rstrip(",;\t ")) for line in lines[has_hint:][:_TITLE_ROWS]]

@@ -69,17 +69,21 @@ class Corrections {
     }
     if (!saved) return;
     // The page may have been written anew. A change stays until a run has learned it or another.
-    for (const [item, from, to] of saved.changes) {
+    // Cameras reuse names, so it is for the photo of the same content only.
+    for (const [item, key, from, to] of saved.changes) {
       const photo = this.byItem.get(item);
-      if (photo && (photo.label === from || !photo.corrected)) this.set(item, to);
+      if (photo?.key === key && (photo.label === from || !photo.corrected)) this.set(item, to);
     }
-    if (this.changes.size === saved.changes.length) {
+    if (this.changes.size > 0 && this.changes.size === saved.changes.length) {
       this.steps = saved.steps.filter((step) => step.every(([item]) => this.byItem.has(item)));
     }
   }
 
   store() {
-    const changes = [...this.changes].map(([item, to]) => [item, this.byItem.get(item).label, to]);
+    const changes = [...this.changes].map(([item, to]) => {
+      const photo = this.byItem.get(item);
+      return [item, photo.key, photo.label, to];
+    });
     // Where there is no room for the steps to undo, the changes themselves may still fit.
     this.kept = [this.steps, []].some((steps) => {
       try {

@@ -14,14 +14,20 @@ from .space import Space, join
 
 # A stranger lies this many times as far from a class's examples as its members do.
 STRANGER = 1.9
-# A look-alike reaches less than this share of a member's whitened cosine to them.
-LOOK_ALIKE = 0.8
-FEW_EXAMPLES = 3
+# A look-alike reaches less than this share of an example's whitened cosine to its classmates.
+# Averaging with neighbours raises a member's cosine, so the share rises with their weight.
+LOOK_ALIKE = (0.55, 1.14)
+SUPPORT = (1.5, 5.0)
+# Fewer classes than this span too little of the class space. They are tested in the neighbours'
+# space, which tells less but is steady, at one share.
+MANY_CLASSES = 12
+LOOK_ALIKE_AMONG_FEW = 0.75
 # The cosine distance of a member from its class, where too few examples show it.
 USUAL_RADIUS = 0.15
-# These bring the two margins to about one spread of the known images, the unit of those by name.
+# These bring the margins to about one spread of the known images, the unit of those by name.
 _PER_LOG_DISTANCE = 4.0
-_PER_COSINE = 20.0
+_PER_COSINE = 30.0
+_PER_NEIGHBOUR_COSINE = 15.0
 _SURE = 6.0
 
 
@@ -40,6 +46,7 @@ class ExampleTest(Stateful):
             self.labels = task.example_labels[fitting]
         self.shown = np.unique(self.labels)
         self.all_shown = len(self.shown) == self.classes
+        self.many = len(self.shown) >= MANY_CLASSES
         self.means = unit(self.sums(self.joined))[self.shown]
         self.length = 2**0.5 if task.appearance_width else 1.0
         self.radius = self._radius()
@@ -47,31 +54,34 @@ class ExampleTest(Stateful):
         if task.reject_examples is not None:
             self.rejects = join(task.reject_examples, task.reject_appearance, task.appearance_width)
         self.white_ = np.zeros_like(self.joined)
-        self.white_sums_ = self.sums(self.white_)
+        self.centres_ = np.zeros_like(self.means)
         self.level_ = 0.0
 
-    def fit(self, space: Space) -> None:
-        """Follow a new fit of the space."""
-        self.white_ = space.project(self.joined)
-        self.white_sums_ = self.sums(self.white_)
+    def fit(self, neighbour_space: Space, class_space: Space) -> None:
+        """Follow a new fit of the spaces."""
+        self.white_ = neighbour_space.project(self.joined)
+        directions = class_space.project(self.joined) if self.many else self.white_
+        self.centres_ = unit(self.sums(directions)[self.shown])
         if len(self.labels) >= 2 * len(self.shown) > 0:
-            members = leave_one_out(self.white_, self.labels)
+            members = leave_one_out(directions, self.labels)
             usual = np.median(members[members < COPY]) if (members < COPY).any() else 0
-            # Where the examples are few, the test backs off.
-            count = len(self.labels)
-            self.level_ = LOOK_ALIKE * float(usual) * count / (count + FEW_EXAMPLES)
+            self.level_ = float(usual)
 
     def against_strangers(self, pooled: Pooled) -> np.ndarray:
         """Margins (B,)."""
         distance = 1 - (pooled.joined @ self.means.T).max(1, initial=-1) / self.length
         return _log_ratio(STRANGER * self.radius, distance)
 
-    def against_look_alikes(self, pooled: Pooled) -> np.ndarray | None:
+    def against_look_alikes(self, pooled: Pooled, class_space: Space) -> np.ndarray | None:
         """Margins (B,), or None where there are too few examples to tell."""
         if self.level_ <= 0:
             return None
-        cosine = (pooled.white @ unit(self.white_sums_[self.shown]).T).max(1)
-        return _PER_COSINE * (cosine - self.level_)
+        if not self.many:
+            cosine = (pooled.white @ self.centres_.T).max(1)
+            return _PER_NEIGHBOUR_COSINE * (cosine - LOOK_ALIKE_AMONG_FEW * self.level_)
+        cosine = (class_space.project(pooled.joined) @ self.centres_.T).max(1)
+        share = np.interp(pooled.support, SUPPORT, LOOK_ALIKE)
+        return _PER_COSINE * (cosine - share * self.level_)
 
     def against_rejects(self, joined: np.ndarray) -> np.ndarray:
         """Margins (B,): whether an image is nearer to an example than to one shown as unknown."""

@@ -18,6 +18,10 @@ SOFTNESS = 0.6
 # (the perplexity of the class shares over the number of classes), the exponent of a class's count.
 EVENNESS = (0.6, 0.85, 0.97)
 COUNT_EXPONENT = (0.5, 0.0, -2.0)
+# Where most listed classes never occur, they would each take over a part of one that does. So
+# beside names, only this share of the trust is given at each of these evennesses.
+CAUTION_EVENNESS = (0.25, 0.6)
+CAUTION = (0.25, 1.0)
 # A shorter list looks even by chance, so it is pushed less.
 MANY_CLASSES = 40
 # Added to each count, since small ones differ by chance.
@@ -36,6 +40,7 @@ class Discriminant(Stateful):
         self.counts_ = np.zeros(classes, np.float32)
         self.bias_ = np.zeros(classes, np.float32)
         self.offset_ = 0.0
+        self.caution_ = 1.0
 
     def logits(self, directions: np.ndarray) -> np.ndarray:
         squares = np.einsum("cd,cd->c", self.sums_, self.sums_)
@@ -61,6 +66,7 @@ class Discriminant(Stateful):
         # A linear discriminant takes off half of a mean's own length. Where many classes never
         # occur, that would hand them the images of the others.
         self.offset_ = float(np.interp(evenness, EVENNESS[:2], (0, 0.5)))
+        self.caution_ = float(np.interp(evenness, CAUTION_EVENNESS, CAUTION))
         given = self.sums_, self.counts_
         logits = first_guess
         for _ in range(ROUNDS):
@@ -81,7 +87,7 @@ class Discriminant(Stateful):
         if not self.half_trust_count:
             return self.trust
         typical = float(self.counts_ @ self.counts_) / max(float(self.counts_.sum()), 1e-6)
-        return self.trust * typical / (typical + self.half_trust_count)
+        return self.caution_ * self.trust * typical / (typical + self.half_trust_count)
 
     def _assign(
         self, before: tuple[np.ndarray, np.ndarray], directions: np.ndarray, logits: np.ndarray

@@ -187,20 +187,20 @@ class CostaPlus(Method):
         guesses = self.task.logits(memory.joined[:, : self.dimensions]).argmax(1)
         groups = np.concatenate([guesses, shown.labels])
         self.neighbour_space_.fit(joined, groups, local=True)
-        shown.fit(self.neighbour_space_)
         memory.white[:] = self.neighbour_space_.project(memory.joined)
         pooled = memory.pool(memory.joined, memory.white)
 
         plausible = self._against_strangers(pooled) > 0
+        space = self.class_space_
+        counted = np.concatenate([plausible, np.ones(len(shown.labels), bool)])
+        space.fit(joined[counted], groups[counted], local=False)
+        shown.fit(self.neighbour_space_, space)
         if self.by_name_:
             self.by_name_.fit(pooled.only(plausible), memory.white[plausible])
         failing = self._against_look_alikes(pooled)[plausible] < 0
         share = failing.sum() / max(len(failing), 1)
         self.leniency_ = float(np.interp(share, FAILING_SHARE, (LENIENCY, 0)))
 
-        space = self.class_space_
-        counted = np.concatenate([plausible, np.ones(len(shown.labels), bool)])
-        space.fit(joined[counted], groups[counted], local=False)
         images = _Images(memory.joined, memory.white, space.project(memory.joined), pooled)
         accepted = self._margin(images) > 0
         given = EXAMPLE_WEIGHT * shown.sums(space.project(shown.joined))
@@ -252,9 +252,9 @@ class CostaPlus(Method):
         margins = []
         if self.by_name_:
             margins.append(self.by_name_.against_look_alikes(pooled))
-        shown = self.by_example_
-        if shown.all_shown and (margin := shown.against_look_alikes(pooled)) is not None:
-            margins.append(margin)
+        if self.by_example_.all_shown:
+            margin = self.by_example_.against_look_alikes(pooled, self.class_space_)
+            margins += [] if margin is None else [margin]
         return np.mean(margins, axis=0) if margins else np.full(len(pooled.joined), np.inf)
 
     def _against_rejects(self, images: _Images) -> np.ndarray:
