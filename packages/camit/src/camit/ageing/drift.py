@@ -128,7 +128,7 @@ def measure_drift(
     Returns:
         The classes, ranked by how much they change.
 
-    Example:
+    Examples:
         >>> import camit, numpy as np
         >>> np.savez(
         ...     "features.npz",

@@ -61,7 +61,7 @@ def evaluate(
     Returns:
         A result for each encoder and classifier, with its accuracies and its mistakes.
 
-    Example:
+    Examples:
         >>> import camit, numpy as np
         >>> np.savez(
         ...     "features.npz",

@@ -78,7 +78,7 @@ class Model:
         years: Those of the photos that it has learned.
         detect: The data set's detection settings, which `find_objects` uses.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=6, years=[2015], size=32))

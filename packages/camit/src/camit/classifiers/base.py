@@ -33,7 +33,7 @@ class Classifier(ABC):
     Attributes:
         classes_: The labels seen so far, in the order of the scores.
 
-    Example:
+    Examples:
         >>> from camit.classifiers import CLASSIFIERS
         >>> model = CLASSIFIERS["ncm-ti"]()
         >>> model.partial_fit([[1.0, 0.0]], ["911"]).partial_fit([[0.0, 1.0]], ["Macan"]).classes_

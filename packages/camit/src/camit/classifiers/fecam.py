@@ -93,7 +93,7 @@ class FeCAM(Classifier):
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         seed: Unused, since nothing is random.
 
-    Example:
+    Examples:
         >>> model = FeCAM().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
         >>> model.predict([[0.9, 0.2]]).tolist()
         ['911']

@@ -42,7 +42,7 @@ class KernelRidge(Classifier):
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         seed: Of the anchors.
 
-    Example:
+    Examples:
         >>> model = KernelRidge().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
         >>> model.predict([[0.9, 0.2]]).tolist()
         ['911']

@@ -21,7 +21,7 @@ class NCMTI(Classifier):
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         seed: Unused, since nothing is random.
 
-    Example:
+    Examples:
         >>> model = NCMTI().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
         >>> model.predict([[0.9, 0.2]]).tolist()
         ['911']
@@ -52,7 +52,7 @@ class NCM(NCMTI):
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         seed: Unused, since nothing is random.
 
-    Example:
+    Examples:
         >>> model = NCM().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
         >>> model.predict([[0.9, 0.2]]).tolist()
         ['911']

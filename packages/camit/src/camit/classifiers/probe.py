@@ -23,7 +23,7 @@ class LinearProbe(Classifier):
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         seed: Unused, since nothing is random.
 
-    Example:
+    Examples:
         >>> model = LinearProbe().partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
         >>> model.predict([[0.9, 0.2]]).tolist()
         ['911']

@@ -23,7 +23,7 @@ class RanDumb(Classifier):
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         seed: Of the features.
 
-    Example:
+    Examples:
         >>> model = RanDumb(width=500).partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
         >>> model.predict([[0.9, 0.2]]).tolist()
         ['911']

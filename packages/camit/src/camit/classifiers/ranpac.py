@@ -34,7 +34,7 @@ class RanPAC(Classifier):
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         seed: Of the features, and of the fifth that chooses λ.
 
-    Example:
+    Examples:
         >>> model = RanPAC(width=500).partial_fit([[1.0, 0.0], [0.0, 1.0]], ["911", "Macan"])
         >>> model.predict([[0.9, 0.2]]).tolist()
         ['911']

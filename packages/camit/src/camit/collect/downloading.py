@@ -39,7 +39,7 @@ def download(
         How many photos of each class and year are downloaded. ``more["failed"]`` has the address,
         the state and the reason of those that are not.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from pathlib import Path
         >>> _ = Path("urls.csv").write_text("url,label,year\\nftp://example.org/a.jpg,van,2015")

@@ -82,7 +82,7 @@ def import_photos(
     Returns:
         How many boxes were added, changed, there already and skipped.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> manifest = write_cars("cars", per_cell=2, years=[2015])

@@ -40,7 +40,7 @@ def relink(dataset: str | Path, photos: str | Path) -> Relinked:
     Returns:
         How many were found, and which were not.
 
-    Example:
+    Examples:
         >>> import camit, os
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=2, years=[2015]))

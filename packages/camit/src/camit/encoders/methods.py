@@ -61,7 +61,7 @@ def train_encoder(
     Returns:
         A record for each encoder that was written, with its curves.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=4, years=[2015], size=32))

@@ -42,7 +42,7 @@ def export(
     Returns:
         How many boxes were written for each split.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=2, years=[2015]))

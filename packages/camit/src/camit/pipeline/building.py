@@ -39,7 +39,7 @@ def build(
     Returns:
         The funnel: what each stage that has ever run keeps, drops and has yet to do.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=1, years=[2015]))
@@ -104,7 +104,7 @@ def split(
     Returns:
         Each class and year, with the number of its boxes on each side.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=6, years=[2015]))

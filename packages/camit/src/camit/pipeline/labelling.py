@@ -50,7 +50,7 @@ def suggest(
     Returns:
         A record for each kept crop, with a class or ``none of these``, and its confidence.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = write_cars("cars", per_cell=6, years=[2015], size=32)
@@ -93,7 +93,7 @@ def read_rows(dataset: str | Path, *, dropped: bool = False) -> list[Row]:
     Returns:
         A record for each box, with its path, label, date, split and suggestion.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=1, years=[2015]))
@@ -116,7 +116,7 @@ def give_verdicts(
             label or suggestion is wrong.
         rater: Whose verdicts these are.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=1, years=[2015]))
@@ -151,7 +151,7 @@ def accept(dataset: str | Path, *, precision: float = 0.98, seed: int = 0) -> Ac
     Returns:
         Whether the audit is waiting, has passed or has failed, with its figures.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from pathlib import Path
         >>> from camit.collect.synthetic import write_cars

@@ -59,7 +59,7 @@ def summarise_verdicts(dataset: str | Path) -> Listing[Accuracy]:
         The scores of the random audit, and of all that was reviewed. ``more`` has those of each
         class, the classes to ``drop``, and the boxes that are ``disputed``.
 
-    Example:
+    Examples:
         >>> import camit
         >>> from camit.collect.synthetic import write_cars
         >>> _ = camit.import_photos("ds", write_cars("cars", per_cell=2, years=[2015]))
