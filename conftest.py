@@ -1,6 +1,7 @@
 """Fixtures for all packages: a private cache, real data, and tiny models of real architectures."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -22,6 +23,8 @@ def _own_folders(tmp_path, monkeypatch):
 
 
 def pytest_runtest_setup(item):
+    # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if item.get_closest_marker("data") and not os.environ.get("SHIFTKIT_DATA"):
         pytest.skip("SHIFTKIT_DATA is not set")
     if item.get_closest_marker("cuda"):

@@ -29,6 +29,7 @@ class Row(NamedTuple):
     label: str
     confidence: float | None = None
     box: Box | None = None
+    unknown_score: float | None = None
 
 
 class Learned(NamedTuple):
@@ -45,17 +46,23 @@ def read_corrections(path: Path) -> list[Row]:
     with open_table(path, expect=("item", "label", "confidence")) as table:
         item, label = table.require("item", "path"), table.require("label")
         confidence, box = table.find("confidence"), table.find("box")
+        score = table.find("unknown_score")
         for row in (row for row in table if row.cells[label].strip()):
             number = None
             if confidence is not None:
-                number = NumberStyle().parse(row.cells[confidence].replace(",", "."))
+                number = _number(row.cells[confidence])
                 number = math.nan if number is None else number
             try:
                 corners = None if box is None else _box(row.cells[box])
             except ValueError:
                 raise table.error(row.line, "a box must be four whole numbers") from None
-            rows.append(Row(row.cells[item], row.cells[label], number, corners))
+            unknown = None if score is None else _number(row.cells[score])
+            rows.append(Row(row.cells[item], row.cells[label], number, corners, unknown))
     return rows
+
+
+def _number(text: str) -> float | None:
+    return NumberStyle().parse(text.replace(",", "."))
 
 
 def _box(text: str) -> Box | None:
@@ -87,17 +94,23 @@ def learn_corrections(
         if key in known.corrected:  # then going back to our first answer is a change too
             is_new = name != known.examples[key].name
         else:
-            is_new = row.confidence is None or labeller.history.is_edited(key, name, row.confidence)
+            is_new = row.confidence is None or labeller.history.is_edited(
+                key, name, row.confidence, row.unknown_score
+            )
             # A photo in which no subject was found has no answer on record.
             is_new |= row.confidence == 0 and name != UNKNOWN_NAME
         if is_new:
             by_key[key] = name, item
         elif row.confidence is None:  # the last word on this image is the one on record
             by_key.pop(key, None)
-        elif key in known.corrected and row.confidence != 1:  # not a row that we wrote so
+        elif key in known.corrected:
             confirmed.add(key)
     # In an output of ours, the row of a photo's duplicate is not a change of mind.
-    changed = [pair for key, pair in by_key.items() if key not in confirmed]
+    changed = [
+        (name, item)
+        for key, (name, item) in by_key.items()
+        if not (key in confirmed and labeller.history.once_said(key, name))
+    ]
     replaced = sum(item.key in known.corrected for _, item in changed)
     labeller.classes.add(shown=changed, as_corrections=True)
     new = [name for name in labeller.knowledge.names if name not in known.names]

@@ -8,6 +8,9 @@ import numpy as np
 from ..names import name_key
 from .labels import Guess, Label
 
+# labels.csv rounds its figures, so smaller differences say nothing.
+_WRITTEN_DIGITS = 5
+
 
 class Answer(NamedTuple):
     label: str
@@ -18,16 +21,16 @@ class Answer(NamedTuple):
 
 @dataclass
 class History:
-    """By content key: the latest answer, and the label and confidence of each that it replaced."""
+    """By content key: the latest answer, and those that it replaced."""
 
     answered: dict[str, Answer] = field(default_factory=dict)
-    superseded: dict[str, list[tuple[str, float]]] = field(default_factory=dict)
+    superseded: dict[str, list[Answer]] = field(default_factory=dict)
 
     def note(self, label: Label) -> None:
         """Mark an image as done. Earlier answers stay, or an old output would look edited."""
         before = self.answered.get(label.key)
         if before and before.label != label.label:
-            self.superseded.setdefault(label.key, []).append((before.label, before.confidence))
+            self.superseded.setdefault(label.key, []).append(before._replace(guesses=()))
         answer = Answer(label.label, label.confidence, label.unknown_score, label.guesses)
         self.answered[label.key] = answer
 
@@ -36,15 +39,28 @@ class History:
         for each in [label] if label.boxes is None else label.boxes:
             self.note(each)
 
-    def is_edited(self, key: str, label: str, confidence: float) -> bool:
+    def is_edited(
+        self, key: str, label: str, confidence: float, score: float | None = None
+    ) -> bool:
         """Whether a row of one of our outputs has another label than we wrote there."""
         latest = self.answered.get(key)
         if latest is None or name_key(latest.label) == name_key(label):
             return False
-        # The confidence tells which output the row is from: the latest, or one that said `label`.
-        earlier = self.superseded.get(key, [])
-        gaps = [abs(c - confidence) for name, c in earlier if name_key(name) == name_key(label)]
-        return not gaps or abs(latest.confidence - confidence) < min(gaps)
+
+        # The figures tell which output the row is from: the latest, or one that said `label`.
+        def gap(answer: Answer) -> float:
+            other = 0 if score is None else abs(answer.unknown_score - score)
+            return round(abs(answer.confidence - confidence) + other, _WRITTEN_DIGITS)
+
+        gaps = [gap(answer) for answer in self._earlier(key, label)]
+        return not gaps or gap(latest) < min(gaps)
+
+    def once_said(self, key: str, label: str) -> bool:
+        """Whether an answer that has since been replaced had this label."""
+        return bool(self._earlier(key, label))
+
+    def _earlier(self, key: str, label: str) -> list[Answer]:
+        return [a for a in self.superseded.get(key, []) if name_key(a.label) == name_key(label)]
 
     def rename(self, old: str, new: str, *, is_class: bool) -> None:
         """Follow a class to its new name. Unless that `is_class`, its images are unknown."""
@@ -60,7 +76,7 @@ class History:
                 answer = answer._replace(label=new, unknown_score=score)
             self.answered[key] = answer
         for key, earlier in self.superseded.items():
-            self.superseded[key] = [(new if name == old else name, c) for name, c in earlier]
+            self.superseded[key] = [a._replace(label=new) if a.label == old else a for a in earlier]
 
     def state_dict(self) -> dict[str, Any]:
         answers = self.answered.values()
@@ -86,6 +102,6 @@ class History:
             for key, label, (confidence, score), guesses in columns
         }
         earlier = {
-            key: [(row[0], row[1]) for row in rows] for key, rows in state["superseded"].items()
+            key: [Answer(*row[:3]) for row in rows] for key, rows in state["superseded"].items()
         }
         return cls(answered, earlier)
