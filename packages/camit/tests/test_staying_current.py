@@ -137,8 +137,8 @@ def test_predictions_come_back_as_suggestions(dataset, tiny_dino, command, sql):
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2024:03:09 07:08:09"
     Path("fresh").mkdir()
     Image.open("cars/photos/synthetic van/2013/0.png").save("fresh/van.png", exif=exif)
-    Image.new("RGB", (32, 32), "lime").save("fresh/lime.png", exif=exif)
-    Image.new("RGB", (32, 32)).save("fresh/undated.png")
+    Image.new("RGB", (32, 32)).save("fresh/black.png", exif=exif)
+    Image.new("RGB", (32, 32), "lime").save("fresh/undated.png")
     command("camit", "predict", "model.npz", "fresh", "--out", "out/labels.csv")
     assert "undated.png: no EXIF date" in command("camit", "import", "ds", "out/labels.csv").err
     found = [(r["label"], r["suggestion"], r["date"]) for r in camit.read_rows("ds")[108:]]
