@@ -36,9 +36,11 @@ class QISKClassifier(base.MiniBatchClassifier):
         device: ``cpu``, or ``cuda`` with the ``torch`` extra.
         seed: Seed of the anchors, the trees and the batches that train the kernel.
 
-    >>> from river import datasets, evaluate, metrics
-    >>> evaluate.progressive_val_score(datasets.Phishing(), QISKClassifier(), metrics.Accuracy())
-    Accuracy: 9...%
+    Examples:
+        >>> from river import datasets, evaluate, metrics
+        >>> model = QISKClassifier()
+        >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+        Accuracy: 9...%
     """
 
     def __init__(
@@ -104,11 +106,12 @@ class QISKClassifier(base.MiniBatchClassifier):
             row_id: The id of one of the last 100,000 rows that wait.
             y: Its label.
 
-        >>> model = QISKClassifier()
-        >>> model.predict_one({"sum": 12.5}, row_id="order 17")
-        >>> model.learn_late("order 17", "paid")
-        >>> model.predict_one({"sum": 12.5})
-        'paid'
+        Examples:
+            >>> model = QISKClassifier()
+            >>> model.predict_one({"sum": 12.5}, row_id="order 17")
+            >>> model.learn_late("order 17", "paid")
+            >>> model.predict_one({"sum": 12.5})
+            'paid'
         """
         self.learn_late_many([row_id], [y])
 

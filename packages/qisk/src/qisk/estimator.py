@@ -32,9 +32,10 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         device: ``cpu``, or ``cuda`` with the ``torch`` extra.
         random_state: A seed, a `RandomState`, or None for NumPy's global one.
 
-    >>> X = np.random.default_rng(0).normal(size=(300, 2))
-    >>> QISKEstimator().fit(X, X[:, 0] > 0).predict([[1.0, 0.0], [-1.0, 0.0]]).tolist()
-    [True, False]
+    Examples:
+        >>> X = np.random.default_rng(0).normal(size=(300, 2))
+        >>> QISKEstimator().fit(X, X[:, 0] > 0).predict([[1.0, 0.0], [-1.0, 0.0]]).tolist()
+        [True, False]
     """
 
     classes_: np.ndarray

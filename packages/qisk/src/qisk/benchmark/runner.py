@@ -51,9 +51,10 @@ def compare(
     Returns:
         The results, which can also be written as JSON or as a report.
 
-    >>> setup = Setup(streams=["sea"], seeds=1, rows=600, jobs=1)
-    >>> [result["method"] for result in compare(setup, ["qisk"]).results]
-    ['qisk', 'true concept']
+    Examples:
+        >>> setup = Setup(streams=["sea"], seeds=1, rows=600, jobs=1)
+        >>> [result["method"] for result in compare(setup, ["qisk"]).results]
+        ['qisk', 'true concept']
     """
     if not isinstance(methods, Mapping):
         methods = {name.lower(): choose(METHODS, name, "method") for name in methods}

@@ -24,8 +24,9 @@ class Setup:
         missing: The texts that mean that a row of a file has no label. By default the usual ones.
         jobs: Worker processes; by default one for each core, or what joblib is configured to use.
 
-    >>> Setup(streams=["reversal"], label_batch=200).seeds
-    10
+    Examples:
+        >>> Setup(streams=["reversal"], label_batch=200).seeds
+        10
     """
 
     streams: Sequence[str | Path] = ("sea", "hyperplane")

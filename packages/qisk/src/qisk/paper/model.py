@@ -33,10 +33,11 @@ class PaperQISK(WindowLearner):
         buffer: The most older rows that are kept; the paper looks back one window.
         smoothing: The share of the earlier φ and ensemble weights that carries over.
 
-    >>> X = np.random.default_rng(0).normal(size=(200, 3))
-    >>> model = PaperQISK().partial_fit(X, np.where(X[:, 0] > 0, "up", "down"))
-    >>> model.predict([[1.0, 0.0, 0.0]]).tolist()
-    ['up']
+    Examples:
+        >>> X = np.random.default_rng(0).normal(size=(200, 3))
+        >>> model = PaperQISK().partial_fit(X, np.where(X[:, 0] > 0, "up", "down"))
+        >>> model.predict([[1.0, 0.0, 0.0]]).tolist()
+        ['up']
     """
 
     kernels: tuple[Kernel, ...] = ("x", "y", "z")
