@@ -3,8 +3,8 @@ Vision-Language Models", NeurIPS 2024. NegLabel, plus a memory of images under e
 
 Images that NegLabel is sure of are kept under their nearest class or negative. They make proxies
 that lie where the stream does, and the proxies' score is added to NegLabel's. This is the
-sample-adaptive form, written from the paper's description and not checked against its code. The
-memory is updated once a batch, before the batch is scored.
+sample-adaptive form. Neither it nor its defaults have been checked against the paper or its code.
+The memory is updated once a batch, before the batch is scored.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from .parts.threshold import AdaptiveThreshold
 
 @dataclass(kw_only=True)
 class AdaNeg(Method):
-    """The defaults but `share` are the paper's.
+    """Learns its memory and the threshold.
 
     Attributes:
         share: That of the nouns that serve as negatives.
