@@ -15,7 +15,7 @@ import camit
 from camit._shared.openset import UNLABELLED, OpenSet
 from camit.dataset.features import Features
 from camit.deploy.model import HarmfulUpdate
-from camit.similarity.distances import unit
+from shiftkit.maths import unit
 
 MOST_LEFT_OUT = 24
 SHUFFLED = (0.25, 0.5, 1.0)

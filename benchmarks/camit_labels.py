@@ -19,7 +19,7 @@ from camit.dataset.boxes import labelled
 from camit.dataset.features import embed_boxes
 from camit.dataset.settings import DINO
 from camit.pipeline.opening import open_catalog
-from camit.similarity.distances import unit
+from shiftkit.maths import unit
 
 
 def unlabelled(folder, every, settings=""):

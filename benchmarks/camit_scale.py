@@ -24,8 +24,8 @@ from camit._shared.vision.embedder import Embedder
 from camit.ageing.features import embed_dataset
 from camit.dataset.settings import DINO
 from camit.pipeline.opening import open_catalog
-from camit.similarity.distances import unit
 from camit.similarity.neighbours import near_pairs
+from shiftkit.maths import unit
 
 CAMIT = [sys.executable, "-m", "camit"]
 PORT = 8791

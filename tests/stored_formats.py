@@ -19,10 +19,10 @@ from tiny_pipeline import train_pipeline
 import camit
 import costa
 import qisk
-from camit.catalog import open_catalog
+from camit.collect.synthetic import write_cars
 from camit.dataset.verdicts import Verdict, record
 from camit.encoders import moco, presets
-from camit.synthetic import write_cars
+from camit.pipeline.opening import open_catalog
 
 TRAINING = {"method": "moco", "preset": "tiny", "batch_size": 4, "epochs": 2, "precision": "fp32"}
 SMALLEST = replace(presets.PRESETS["tiny"], vit=(16, 8, 8, 1, 2), projector=(8, 4))

@@ -21,7 +21,7 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_commands_parse_settings_load_and_links_lead_somewhere(page):
-    from camit.settings import read_settings
+    from camit.pipeline.settings import read_settings
 
     for program, *words in examples(page):
         command = typer.main.get_command(import_module(f"{program}.cli").app)
@@ -80,7 +80,7 @@ def test_qisk_s_walk_with_late_labels(command):
 
 @pytest.mark.hub
 def test_the_readme_s_commands_run(command, hub):
-    from camit.synthetic import write_cars
+    from camit.collect.synthetic import write_cars
 
     hub("facebook/dinov2-small")
     hub("google/siglip2-base-patch16-224")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from stored_samples import check_newer_and_torn, column, stored  # noqa: F401 (a fixture)
 
-from costa.sorting.folders import arrange
+from costa.classify.export.folders import arrange
 from shiftkit.state import load_state, read_arrays
 
 

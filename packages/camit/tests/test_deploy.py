@@ -11,7 +11,8 @@ import camit
 from camit.classifiers.dated import DatedKernelRidge
 from camit.collect.synthetic import write_cars
 from camit.deploy.together import Photos, judge_together
-from camit.similarity.distances import kid, unit
+from camit.similarity.distances import kid
+from shiftkit.maths import unit
 
 
 def save(path, labels, years, seed=0):

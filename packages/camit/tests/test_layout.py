@@ -76,13 +76,3 @@ def test_a_new_stage_is_one_class_listed_once(dataset, monkeypatch, configure, s
     )
     funnel.write_report("r.html")
     assert "Either side of dark.least" in Path("r.html").read_text()
-
-
-def test_moved_modules_keep_their_names():
-    from camit.catalog import open_catalog
-    from camit.model import Model
-    from camit.support import zero_shot
-
-    assert (open_catalog, Model) == (opening.open_catalog, camit.Model)
-    assert zero_shot.__name__ == "camit.naming.zero_shot"
-    assert {"Model", "build", "split"} <= set(dir(camit))

@@ -13,7 +13,6 @@ from tiny_models import COLOURS, draw, save_dino, write_photos
 import costa
 from costa._shared.tables import read_names
 from costa.methods.plus import CostaPlus
-from costa.names import name_key
 
 
 @pytest.mark.parametrize(
@@ -134,7 +133,7 @@ def test_folders_follow_the_labels_and_never_touch_the_originals(classify, copy)
 def test_class_lists():
     Path("n.txt").write_text('red fox\r\n\r\n# note\r\n"deer, roe",\r\nRed_Fox\r\n', "utf-16")
     with pytest.warns(UserWarning, match="line 5.*repeated"):
-        assert read_names(Path("n.txt"), name_key) == ["red fox", "deer, roe"]
+        assert read_names(Path("n.txt")) == ["red fox", "deer, roe"]
     for text, message in (
         ("fox\nUnknown\n", "line 2: 'Unknown'"),
         ("fox, deer", "one name a line"),
@@ -188,3 +187,16 @@ def test_a_failed_run_keeps_the_old_labels_and_a_class_can_be_renamed(classify, 
     Path("examples/red").rename("examples/scarlet")
     classify("stream", "--examples", "examples", "--state", "s.npz", "--second-pass")
     assert {row["label"] for row in read() if "/red/" in row["item"]} == {"scarlet"}
+
+
+def test_stored_classes_that_are_now_spellings_of_one_name_stay_apart():
+    from costa.classify.supervision.definitions import Knowledge
+
+    known = Knowledge(names=["red fox", "red-fox"])
+    assert known.resolve(["red-fox", "red fox", "deer", "Deer"]) == [
+        "red-fox",
+        "red fox",
+        "deer",
+        "deer",
+    ]
+    assert known.names == ["red fox", "red-fox", "deer"]

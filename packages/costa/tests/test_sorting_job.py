@@ -11,7 +11,7 @@ from PIL import Image
 from tiny_models import COLOURS, draw, write_photos
 
 import costa
-from costa.inputs.class_list import read_class_list
+from shiftkit.tables import read_names
 
 RUN = ("stream", "--examples", "examples", "--state", "s.npz")
 BY_NAME = (
@@ -90,7 +90,7 @@ def test_one_class_is_enough(classify, count):
 )
 def test_a_header_is_not_a_class(text):
     Path("n.csv").write_text(text, "utf-8-sig", newline="")
-    assert read_class_list(Path("n.csv")) == ["puma | cougar", "fox"]
+    assert read_names(Path("n.csv")) == ["puma | cougar", "fox"]
 
 
 def test_other_names_and_descriptions_go_into_the_prompts(tiny_clip):
@@ -100,9 +100,11 @@ def test_other_names_and_descriptions_go_into_the_prompts(tiny_clip):
         )
     assert classifier.classes == ["ruby", "blue"]
     prompts = ["a photo of a ruby.", "a photo of a red.", "a photo of a blue.", "the sky"]
-    each = costa.maths.unit(classifier.embedder.embed_text(prompts)).reshape(2, 2, -1)
+    each = costa.maths.unit(classifier._labeller.classes.encoders.main.embed_text(prompts)).reshape(
+        2, 2, -1
+    )
     np.testing.assert_allclose(
-        classifier.knowledge.text_rows, costa.maths.unit(each.sum(1)), atol=1e-6
+        classifier._labeller.knowledge.text_rows, costa.maths.unit(each.sum(1)), atol=1e-6
     )
 
 
@@ -111,10 +113,10 @@ def test_prompts_and_seed_take_effect_or_are_refused_with_a_state(classify, refu
     classify(*BY_NAME, "--seed", 3)
     for flag, value in (("--template", "art of {}"), ("--seed", 4)):
         assert flag in refused("costa", "classify", "stream", "--state", "s.npz", flag, value)
-    before = costa.Classifier.load("s.npz").knowledge.text
+    before = costa.Classifier.load("s.npz")._labeller.knowledge.text
     Path("d.json").write_text('{"red": "a photo of a blue."}')
     classify("stream", "--state", "s.npz", "--descriptions", "d.json")
-    after = costa.Classifier.load("s.npz").knowledge.text
+    after = costa.Classifier.load("s.npz")._labeller.knowledge.text
     assert [name for name in COLOURS if not np.array_equal(before[name], after[name])] == ["red"]
 
 

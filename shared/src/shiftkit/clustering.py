@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .openset.maths import group_sums, unit
+from .maths import group_sums, unit
 
 # Ward's method needs the square of this in memory. The other images join the nearest group.
 SAMPLE = 2000

@@ -7,11 +7,13 @@ import math
 
 import numpy as np
 
+from ._shared.maths import group_sums as class_sums
+from ._shared.maths import unit
 
-def unit(x: np.ndarray) -> np.ndarray:
-    """Scale the last axis to length 1. Zero stays zero."""
-    length = np.sqrt(np.einsum("...d,...d->...", x, x))[..., None]
-    return x / np.maximum(length, 1e-12)
+__all__ = [
+    "affinity", "class_sums", "confident_views", "entropy", "scaled_entropy", "sigmoid", "softmax",
+    "unit",
+]  # fmt: skip
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -43,12 +45,3 @@ def confident_views(p: np.ndarray) -> np.ndarray:
 def sigmoid(x: np.ndarray) -> np.ndarray:
     """The logistic function, without overflow."""
     return (1 + np.tanh(x / 2)) / 2
-
-
-def class_sums(features: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The sum (C, D) of each class's features (M, D)."""
-    from scipy.sparse import csr_array
-
-    count = len(labels)
-    members = csr_array((np.ones(count, np.float32), (labels, np.arange(count))), (classes, count))
-    return (members @ features).astype(np.float32, copy=False)

@@ -168,6 +168,7 @@ class Answers(NamedTuple):
         confidence: The method's probability for the likeliest known class.
         unknown_score: Higher means more likely unknown.
         threshold: The score above which the image was rejected.
+        probabilities: Every class's probability (B, C), if the method gives them.
 
     Examples:
         >>> p = np.array([[0.1, 0.9], [0.6, 0.4]])
@@ -179,6 +180,7 @@ class Answers(NamedTuple):
     confidence: np.ndarray
     unknown_score: np.ndarray
     threshold: np.ndarray
+    probabilities: np.ndarray | None = None
 
     @classmethod
     def decide(
@@ -186,29 +188,10 @@ class Answers(NamedTuple):
     ) -> "Answers":
         """The likeliest class of `p` (B, C), or `UNKNOWN` where the score is over the threshold."""
         label = np.where(unknown_score > threshold, UNKNOWN, p.argmax(1))
-        answers = _Decided(label, p.max(1), unknown_score, np.broadcast_to(threshold, label.shape))
-        answers.p = p
-        return answers
+        return cls(label, p.max(1), unknown_score, np.broadcast_to(threshold, label.shape), p)
 
     @classmethod
     def join(cls, parts: Sequence["Answers"]) -> "Answers":
         """Several batches' answers, end to end."""
-        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-
-    @classmethod
-    def of_batch(cls, parts: Sequence["Answers"]) -> "Answers":
-        """Like `join`, for the images of one batch: their `probabilities` are kept."""
-        answers = _Decided(*cls.join(parts))
-        answers.p = np.concatenate([part.p for part in parts if isinstance(part, _Decided)])
-        return answers
-
-    @property
-    def probabilities(self) -> np.ndarray | None:
-        """Every class's probability (B, C), where the answers came from `decide`."""
-        return self.p if isinstance(self, _Decided) else None
-
-
-class _Decided(Answers):
-    """Carries the probabilities beside the tuple, which programs unpack as four columns."""
-
-    p: np.ndarray
+        columns = zip(*parts, strict=True)
+        return cls(*(np.concatenate(c) for c in columns if all(part is not None for part in c)))

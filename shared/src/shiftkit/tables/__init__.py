@@ -1,5 +1,6 @@
 """The one reader of users' tables, and a writer whose text stays text in a spreadsheet."""
 
+from ..names import clean_name
 from .class_list import read_names
 from .feed import Feed
 from .labels import is_label, label_key, may_be_gap, near_key
@@ -7,7 +8,7 @@ from .reader import open_table, read_lines, read_text
 from .records import flatten
 from .table import Row, Table, loose
 from .text import assuming_encoding
-from .values import NumberStyle, clean_name, is_missing, parse_year
+from .values import NumberStyle, is_missing, parse_year
 from .writer import csv_line
 
 __all__ = [

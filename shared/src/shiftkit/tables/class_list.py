@@ -3,16 +3,16 @@
 import re
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError
+from ..names import clean_name, name_key
 from .reader import MAX_TEXT, open_table, read_lines, too_long
 from .source import open_bytes
 from .table import loose
-from .values import clean_name
 from .workbook import is_workbook, sheet_rows
 
 # What the column of names may be called, the likeliest first.
@@ -28,18 +28,18 @@ _COMMENT_OR_SEPARATOR_HINT = re.compile(r'#( |$)|"?sep=.?"?[,;]*$', re.IGNORECAS
 _TAXON = re.compile(r"[0-9a-f-]{36}(;[^;]*){0,6}")
 
 
-def read_names(path: Path, key: Callable[[str], str] = str.casefold) -> list[str]:
+def read_names(path: Path) -> list[str]:
     """Return the classes, without a header, ``#`` comments and what a spreadsheet adds.
 
-    Names with the same `key` are one class, and ``unknown`` is none.
+    Spellings of one name are one class, and ``unknown`` is none.
     """
     is_pipe = str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir())
     if not is_pipe:
-        return _distinct(path, _listed(path), key)
+        return _distinct(path, _listed(path))
     with ExitStack() as stack:  # a pipe can be read only once
         copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "classes")
         copy.write_bytes(open_bytes(path, stack).read(MAX_TEXT + 1))
-        return _distinct(path, _listed(copy), key)
+        return _distinct(path, _listed(copy))
 
 
 def _listed(path: Path) -> Iterator[tuple[int, str]]:
@@ -81,21 +81,19 @@ def _top_rows(path: Path) -> list[list[str]]:
     return [re.split(r"[,;\t]", line.rstrip(",;\t ")) for _, line in top]
 
 
-def _distinct(
-    path: Path, listed: Iterable[tuple[int, str]], key: Callable[[str], str]
-) -> list[str]:
+def _distinct(path: Path, listed: Iterable[tuple[int, str]]) -> list[str]:
     names: dict[str, str] = {}
     repeats = []
     for number, text in listed:
         if not (name := clean_name(text)):
             continue
-        if key(name) == "unknown":
+        if name_key(name) == "unknown":
             raise InputError(
                 f"{path}, line {number}: {name!r} is the label of the rest, not a class. Remove it."
             )
-        if key(name) in names:
+        if name_key(name) in names:
             repeats.append((number, name))
-        names.setdefault(key(name), name)
+        names.setdefault(name_key(name), name)
     if not names:
         raise InputError(f"{path} must list the classes, one name a line.")
     if repeats:

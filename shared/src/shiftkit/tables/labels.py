@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
 
-from .values import clean_name, is_missing
+from ..names import clean_name, name_key
+from .values import is_missing
 
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17})(\.\d*)?([eE][-+]?\d{1,2})?", re.ASCII)
 _DASHES = frozenset({"-", "--", "---", "–", "—", "−", "."})
@@ -58,5 +59,4 @@ def near_key(label: str) -> str:
     >>> near_key("High.") == near_key("high"), near_key(">50K") == near_key("<=50K")
     (True, False)
     """
-    bare = unicodedata.normalize("NFKC", label).casefold().strip(" .,;:!?*'\"")
-    return re.sub(r"(?<=[^\W\d])[-_ ]+(?=\w)", "", bare)
+    return name_key(unicodedata.normalize("NFKC", label).strip(" .,;:!?*'\""))

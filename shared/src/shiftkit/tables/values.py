@@ -96,8 +96,3 @@ def parse_year(cell: str) -> int | None:
         years = set(re.findall(r"(?<!\d)\d{4}(?!\d)", day))
     year = int(years.pop()) if len(years) == 1 else 0
     return year if 1800 <= year <= 2200 else None
-
-
-def clean_name(text: str) -> str:
-    """One spelling for names that look the same: composed accents, plain single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())

@@ -9,13 +9,14 @@ import numpy as np
 
 from .._shared.console import progress
 from .._shared.errors import InputError
+from .._shared.maths import unit
 from .._shared.metrics.common import mean
 from .._shared.results import ResultTable, write_json
 from .._shared.vision.embedder import Embedder
 from ..dataset.features import Features, embed_boxes
 from ..dataset.periods import YEAR, Period, period_named
 from ..dataset.samples import pictures_of
-from ..similarity.distances import kid, unit
+from ..similarity.distances import kid
 from .features import boxes_by_likely_class, encoder_of, read_features
 
 SHOWN_TIMES = 1e4  # KID between unit embeddings is tiny
@@ -177,7 +178,7 @@ def class_drift(
 ) -> ClassDrift:
     own = np.flatnonzero(features.label == label)
     rows = [own[features.year[own] == number] for number in periods]
-    cells = [unit(features.embedding[cell]) for cell in rows]
+    cells = [unit(features.embedding[cell], float) for cell in rows]
     # The authors' code includes the diagonal, where a sample meets itself and KID is negative.
     matrix = np.full((len(periods), len(periods)), np.nan)
     for i, j in combinations(range(len(periods)), 2):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._shared.console import progress
 from .._shared.errors import InputError, argument, choose
+from .._shared.names import name_key
 from .._shared.vision.checkpoint import locate, training_record
 from .._shared.vision.device import pick_device
 from .._shared.vision.embedder import Embedder
@@ -19,7 +20,6 @@ from ..dataset.boxes import Box
 from ..dataset.features import Features, embed_boxes, embed_names
 from ..dataset.periods import YEAR, Period, month_of, period_named
 from ..encoders.series import trained_under, warn_if_split_changed, yearly_encoders
-from ..naming.names import spelling_key
 from ..pipeline.labelling import Classes, class_list
 from ..pipeline.opening import open_catalog
 from .comparison import Comparison
@@ -178,8 +178,8 @@ def _with_names(
 ) -> NamedKernelRidge:
     """A label's own name is used only once it is learned, unless it is listed too."""
     labels = np.unique(features.label).tolist()
-    as_labelled = {spelling_key(label): label for label in labels}
-    listed = [as_labelled.get(spelling_key(name), name) for name in listed]
+    as_labelled = {name_key(label): label for label in labels}
+    listed = [as_labelled.get(name_key(name), name) for name in listed]
     zero_shot = embed_names(list(dict.fromkeys([*labels, *listed])), embedder)
     zero_shot.check_width(features.embedding.shape[1])
     return NamedKernelRidge(kernel=kernel, zero_shot=zero_shot, listed=list(dict.fromkeys(listed)))

@@ -85,13 +85,6 @@ def encoder_of(source: Path) -> str:
         return catalog.settings.encoder
 
 
-def load_features(source: Path, embedder: Embedder, *, need_split: bool = True) -> Features:
-    """A features file, or a data set's labelled boxes."""
-    if source.is_file():
-        return read_features(source)
-    return embed_dataset(source, embedder, need_split=need_split)
-
-
 def embed_dataset(dataset: Path, embedder: Embedder, *, need_split: bool = True) -> Features:
     """Embed a data set's labelled boxes through the cache."""
     return embed_boxes(split_boxes(dataset, need_split=need_split), embedder)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
+from .._shared.maths import unit
 from ..classifiers import KernelRidge
-from ..similarity.distances import unit
 
 # Larger than `KernelRidge`'s default, because some of the labels are wrong.
 RIDGE = 0.3
@@ -18,7 +18,7 @@ def with_years(embeddings: np.ndarray, years: np.ndarray) -> np.ndarray:
     """Unit embeddings joined with a smooth encoding of the year, since classes come and go."""
     apart = years[:, None] - np.arange(years.min(), years.max() + 1)  # (N, years)
     code = np.exp(-((apart / _YEAR_REACH) ** 2))
-    return np.c_[unit(embeddings), _YEAR_WEIGHT * unit(code)].astype(np.float32)
+    return np.c_[unit(embeddings, float), _YEAR_WEIGHT * unit(code)].astype(np.float32)
 
 
 def head_scores(x: np.ndarray, y: np.ndarray, folds: np.ndarray, device: str) -> np.ndarray:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from .._shared.maths import unit
 from .._shared.openset import UNKNOWN, UNLABELLED, Names, OpenSet
 from ..naming.zero_shot import ZeroShot, trust_in_names
-from ..similarity.distances import unit
 from . import confidence
 
 NO_CLASS = UNKNOWN  # a rater says that it is none of the classes

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._shared.console import say
 from .._shared.errors import InputError, argument
+from .._shared.names import name_key
 from .._shared.results import ResultTable, percent
 from .._shared.vision.embedder import Embedder
 from ..dataset import suggestions, verdicts
@@ -19,7 +20,6 @@ from ..dataset.features import Features, embed_boxes, embed_names, reads_text
 from ..dataset.samples import pictures_of
 from ..dataset.suggestions import NONE, Suggestion
 from ..listing import Listing
-from ..naming.names import spelling_key
 from ..stages.stage import Stage
 
 if TYPE_CHECKING:
@@ -131,8 +131,8 @@ class Suggest(Stage):
                 raise InputError(f"There are no labels yet. Name the {argument('classes')}.")
             listed = self.settings.class_names()
             say(f"No {argument('classes')} and no labels: choosing among the paper's 190 cars.")
-        spelled = {spelling_key(name) for name in (*taught, NONE)}
-        untaught = [name for name in dict.fromkeys(listed) if spelling_key(name) not in spelled]
+        spelled = {name_key(name) for name in (*taught, NONE)}
+        untaught = [name for name in dict.fromkeys(listed) if name_key(name) not in spelled]
         if untaught and not reads_text(embedder):
             problem = f"{embedder.name} cannot read names, and {untaught[0]!r} has no label yet."
             if not taught:

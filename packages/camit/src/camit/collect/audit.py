@@ -11,6 +11,7 @@ import numpy as np
 
 from .._shared.console import progress
 from .._shared.errors import InputError, argument
+from .._shared.names import spellings
 from .._shared.results import ResultTable, p_value, percent
 from .._shared.stats import wilcoxon
 from .._shared.tables import Row, Table, is_missing, open_table, parse_year
@@ -145,7 +146,7 @@ def audit_captions(captions: Path, classes: Sequence[str]) -> Listing:
     counts = np.array(
         [
             [hits[name, year] for year in years]
-            for name in dict.fromkeys(c.partition("|")[0].strip() for c in classes)
+            for name in dict.fromkeys(spellings(c)[0] for c in classes)
         ]
     )
     note = (

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from .._shared.console import progress, say
 from .._shared.errors import InputError, argument
+from .._shared.names import name_key
 from .._shared.state import check_version
-from .._shared.tables import clean_name, loose, parse_year
+from .._shared.tables import clean_name, parse_year
 from .._shared.vision.images import RAW_SUFFIXES, VIDEO_SUFFIXES, UnreadableImage, find_images
 from ..dataset import suggestions
 from ..dataset.boxes import cells
@@ -253,9 +254,9 @@ def _present(records: Iterable[Record], result: Imported) -> Iterator[Record]:
 def _warn_of_spellings(labels: Iterable[str]) -> None:
     first: dict[str, str] = {}
     for label in dict.fromkeys(labels):
-        if first.setdefault(loose(label), label) != label:
+        if first.setdefault(name_key(label), label) != label:
             warnings.warn(
-                f"{first[loose(label)]!r} and {label!r} count as two classes. "
+                f"{first[name_key(label)]!r} and {label!r} count as two classes. "
                 "If they are one, merge them with `camit rename`.",
                 stacklevel=3,
             )

@@ -1,7 +1,6 @@
 """The open catalogue: its connection, its notes, and what each stage ran with."""
 
 import json
-import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from .._shared.errors import InputError
+from .._shared.outputs import is_read_only
 from .._shared.state import check_version
 from . import columns
 from .columns import Column
@@ -165,7 +165,7 @@ def _open(path: Path, plan: Plan) -> sqlite3.Connection:
     database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
     try:
         if _version(database, path) < len(_MIGRATIONS):
-            if is_read_only(path):
+            if any(map(is_read_only, (path, path.parent))):
                 database = _copy_to_read(database)
             _migrate(database, path)
         columns.add_missing(database, (c for stage in plan.stages for c in stage.columns))
@@ -173,10 +173,6 @@ def _open(path: Path, plan: Plan) -> sqlite3.Connection:
         database.close()
         raise
     return database
-
-
-def is_read_only(path: Path) -> bool:
-    return not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
 
 
 def _copy_to_read(original: sqlite3.Connection) -> sqlite3.Connection:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from .._shared.errors import InputError
+from .._shared.names import spellings
 from .._shared.state import check_version
 from .._shared.tables import clean_name, loose, read_text
 from ..services.openai_models import defaults_for
@@ -79,7 +80,7 @@ class Common(Section):
         return "vehicle" if self.object == "car" else self.object
 
     def class_names(self) -> list[str]:
-        return list(dict.fromkeys(line.partition("|")[0].strip() for line in self.class_lines()))
+        return list(dict.fromkeys(spellings(line)[0] for line in self.class_lines()))
 
     def class_lines(self) -> list[str]:
         """Each class, followed by its other spellings."""

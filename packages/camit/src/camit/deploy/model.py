@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from .._shared.errors import InputError, argument
+from .._shared.names import name_key, near_names
 from .._shared.state import load_state, save_state
 from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import Crop, ImageSource, InMemory, UnreadableImage, find_images
@@ -23,7 +24,7 @@ from ..dataset.features import Features, embed_boxes, embed_names
 from ..dataset.settings import SIGLIP
 from ..filter.detect import DetectSettings, find_objects, settings_for
 from ..listing import Listing
-from ..naming.names import NEW, how_to_merge, near_names, spelling_key
+from ..naming.names import NEW, how_to_merge
 from ..naming.zero_shot import ZeroShot
 from ..pipeline.labelling import Classes, class_list
 from ..pipeline.opening import open_catalog
@@ -137,7 +138,7 @@ class Model:
                 "Run `camit rename`, or change the class list."
             )
         for name, near in near_names(features.label.tolist(), self.classifier.classes_).items():
-            if near in features.label or spelling_key(near) == spelling_key(name):
+            if near in features.label or name_key(near) == name_key(name):
                 warnings.warn(how_to_merge(name, near), stacklevel=2)
         trial = copy.deepcopy(self._learner)
         if listed or trial.zero_shot:
@@ -355,8 +356,8 @@ class Model:
         if not self._knows_encoder:
             raise InputError(f"Class names need the {argument('encoder')} that made the features.")
         learned = list(dict.fromkeys([*self.classifier.classes_, *features.label.tolist()]))
-        spelled = {spelling_key(name) for name in learned}
-        unlearned = [name for name in listed if spelling_key(name) not in spelled]
+        spelled = {name_key(name) for name in learned}
+        unlearned = [name for name in listed if name_key(name) not in spelled]
         zero_shot = embed_names([*filter(None, learned), *unlearned], self.embedder)
         zero_shot.check_width(features.embedding.shape[1])
         return zero_shot, unlearned

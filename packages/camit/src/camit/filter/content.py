@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
+from .._shared.maths import unit
 from .._shared.vision.checkpoint import model_folder
 from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import UnreadableImage
@@ -20,7 +21,6 @@ from ..dataset.catalog import Catalog
 from ..dataset.columns import Column
 from ..dataset.rules import Threshold
 from ..dataset.settings import SIGLIP, Share
-from ..similarity.distances import unit
 from ..stages.running import PhotoStage
 from ..stages.work import Job, Unreadable
 from ..vlm.forms import Form, Question
@@ -107,7 +107,7 @@ class Content(PhotoStage):
         bad = self._sentences(self.settings.content.drop)
         sentences = [*bad, *self._sentences(self.settings.content.keep)]
         text = self.embedder.embed_text([f"{sentence}." for sentence in sentences])
-        logits = self.embedder.logit_scale * unit(np.stack(vectors)) @ unit(text).T
+        logits = self.embedder.logit_scale * unit(np.stack(vectors), float) @ unit(text).T
         logits[:, : len(bad)] += _BIAS
         return [
             {"probability": round(float(shares.sum()), 4), "kind": bad[shares.argmax()]}

@@ -17,6 +17,7 @@ from PIL import Image
 from .._shared.console import progress
 from .._shared.errors import InputError
 from .._shared.filenames import distinct_name
+from .._shared.maths import unit
 from .._shared.metrics.common import mean
 from .._shared.results import percent
 from .._shared.state import atomic_write
@@ -30,7 +31,7 @@ from ..dataset.features import Features
 from ..encoders.series import warn_if_split_changed
 from ..listing import Listing
 from ..pipeline.opening import open_catalog
-from ..similarity.distances import kid, unit
+from ..similarity.distances import kid
 from .photos import square, whole_photos
 from .pipeline import WEIGHTS, Adapter, Sampler, caption
 from .scorecard import Cell, column, draw_scores, score_tables
@@ -204,7 +205,9 @@ def _score(
             {
                 "label": label,
                 "year": year,
-                "kid": kid(unit(vectors), unit(real[label, year])) if real else np.nan,
+                "kid": kid(unit(vectors, float), unit(real[label, year], float))
+                if real
+                else np.nan,
                 "accuracy": mean(np.array(judge.classes_)[reading.scores.argmax(1)] == label),
                 "year_error": mean(np.abs(reading.year - year)),
             }

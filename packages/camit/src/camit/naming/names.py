@@ -3,16 +3,15 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from .._shared.names import readable
+from .._shared.names import readable, spellings
 
 _SHORT_FORMS = {"vw": ["volkswagen"], "chevy": ["chevrolet"], "mercedes": ["mercedes", "benz"]}
 NEW = "new"  # what a deployed model calls a photo of none of its classes
 _LONGEST = 8  # words in a name
 _BRAND_LIKENESS = 0.8  # passes one wrong letter in five, as in "porshe"
-_SHORTEST_TYPO = 4  # shorter names, such as "cat" and "rat", often differ by one letter
 
 
 def words(text: str) -> list[str]:
@@ -37,7 +36,7 @@ class Names:
         self._patterns: dict[str, str] = {}
         brands = set()
         for line in lines:
-            name, *others = (part.strip() for part in line.split("|"))
+            name, *others = spellings(line)
             if not (parts := words(name)):
                 continue
             self._keys["".join(parts)] = name
@@ -91,44 +90,6 @@ class Names:
             if longest:
                 yield longest
             start = next_start
-
-
-def spelling_key(name: str) -> str:
-    """Equal for two ways to type one class. Marks that can matter, as in C++ or 1.6, are kept.
-
-    >>> spelling_key("Porsche  911_Turbo") == spelling_key("porsche 911-turbo")
-    True
-    """
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name).casefold())
-
-
-def near_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """For each name that is not known but looks like a typo of a known name, that name.
-
-    >>> near_names(["Ramen", "ramne", "sushi", "audi a5"], ["ramen", "sushi", "audi a4"])
-    {'Ramen': 'ramen', 'ramne': 'ramen'}
-    >>> near_names(["Porsche Macan", "Porshe Cayman", "rat"], ["Porsche Cayman", "cat"])
-    {'Porshe Cayman': 'Porsche Cayman'}
-    """
-    by_name = {name: spelling_key(name) for name in sorted(known)}
-    found = {}
-    for name in dict.fromkeys(name for name in names if name not in by_name):
-        key = spelling_key(name)
-        near = [other for other, own in by_name.items() if own == key or _is_typo(key, own)]
-        if near:
-            found[name] = min(near, key=lambda other: by_name[other] != key)
-    return found
-
-
-def _is_typo(a: str, b: str) -> bool:
-    """Whether one letter is added, left out or replaced, or two neighbours are swapped."""
-    if min(len(a), len(b)) < _SHORTEST_TYPO:
-        return False
-    while a and a[:1] == b[:1]:
-        a, b = a[1:], b[1:]
-    while a and a[-1:] == b[-1:]:
-        a, b = a[:-1], b[:-1]
-    return (a + b).isalpha() and (max(len(a), len(b)) == 1 or (len(a) == 2 and a == b[::-1]))
 
 
 def how_to_merge(name: str, known: str, dataset: object = "DATASET") -> str:

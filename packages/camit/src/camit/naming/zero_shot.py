@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from .._shared.errors import InputError
+from .._shared.maths import unit
 from .._shared.names import readable
 from .._shared.openset import Names, far_log_odds
-from ..similarity.distances import unit
 
 _TRUSTS = np.linspace(0, 1, 11)
 _LABEL_NOISE = 0.02  # so that one wrong label cannot discredit the names

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .._shared.errors import InputError, choose
+from .._shared.names import near_names, spellings
 from .._shared.state import atomic_write
 from .._shared.tables import clean_name, csv_line, read_names
 from ..annotate.accepting import Acceptance, accept_sure
@@ -14,7 +15,7 @@ from ..dataset.renaming import class_names, rename_class
 from ..dataset.rows import Row, rows
 from ..dataset.suggestions import NONE
 from ..listing import Listing
-from ..naming.names import how_to_merge, near_names
+from ..naming.names import how_to_merge
 from .opening import open_catalog
 
 Classes = Sequence[str] | str | Path | None
@@ -25,7 +26,7 @@ def class_list(classes: Classes) -> list[str] | None:
     if classes is None:
         return None
     lines = read_names(Path(classes)) if isinstance(classes, str | Path) else classes
-    names = (clean_name(str(line).partition("|")[0]) for line in lines)
+    names = (spellings(str(line))[0].strip() for line in lines)
     return list(dict.fromkeys(filter(None, names)))
 
 

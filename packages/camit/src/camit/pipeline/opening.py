@@ -5,8 +5,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from .._shared.errors import InputError
+from .._shared.outputs import is_read_only
 from .._shared.state import locked
-from ..dataset.catalog import FILE, Catalog, Plan, connect, is_read_only
+from ..dataset.catalog import FILE, Catalog, Plan, connect
 from ..dataset.rules import apply_thresholds, is_current
 from ..dataset.verdicts import settle_all
 from .plan import STAGES
@@ -29,7 +30,7 @@ def open_catalog(
     if Path(folder).is_file() or not (create or path.exists()):
         raise InputError(f"{folder} is not a camit data set. Make one with `camit import`.")
     with locked(path) if write else nullcontext(), connect(path, PLAN) as catalog:
-        read_only = is_read_only(path)
+        read_only = any(map(is_read_only, (path, path.parent)))
         if not is_current(catalog):
             alone = write or read_only
             with nullcontext() if alone else locked(path, wait=_READER_WAITS_SECONDS):

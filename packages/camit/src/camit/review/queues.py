@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from .._shared.errors import InputError
+from .._shared.names import name_key
 from ..dataset import reviewing
 from ..dataset.catalog import Catalog
 from ..dataset.suggestions import NONE, listed_classes
-from ..naming.names import spelling_key
 
 PAGE = 24
 Queue = Literal["suggest", "cell", "audit", "doubt", "sure", "dispute"]
@@ -74,7 +74,7 @@ class Queues:
         """What a correction may be: each class once, with those that raters have typed."""
         spelled: dict[str, str] = {}
         for name in (*self._classes, *sorted(reviewing.raters_classes(catalog))):
-            spelled.setdefault(spelling_key(name), name)
+            spelled.setdefault(name_key(name), name)
         return sorted(spelled.values())
 
     def order(self, catalog: Catalog, queue: Queue, label: str = "", year: int = 0) -> np.ndarray:
@@ -133,7 +133,6 @@ class Queues:
                 for cell in sorted(cells)
             ],
             "classes": self.classes(catalog),
-            "doubtful": queues["doubt"]["size"],
             "queues": queues,
         }
 

@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from .._shared.console import say
 from .._shared.errors import InputError
+from .._shared.names import name_key, near_names
 from .._shared.tables import clean_name
 from .._shared.vision.images import jpeg
 from ..dataset import reviewing
@@ -23,7 +24,7 @@ from ..dataset.boxes import one_box
 from ..dataset.catalog import FILE, Catalog
 from ..dataset.suggestions import NONE
 from ..dataset.verdicts import Verdict, record
-from ..naming.names import how_to_merge, near_names, spelling_key
+from ..naming.names import how_to_merge
 from ..pipeline.opening import open_catalog
 from .cards import card, picture
 from .guard import guard, is_loopback
@@ -165,10 +166,10 @@ def _file(request: Request) -> Response:
 
 def _in_known_spellings(judged: list[Judged], classes: list[str]) -> list[Verdict]:
     """A correction that differs from a class only in case or spacing is that class."""
-    known = {spelling_key(name): name for name in (*classes, NONE)}
+    known = {name_key(name): name for name in (*classes, NONE)}
     verdicts = [Verdict(**one.model_dump()) for one in judged]
     return [
-        verdict._replace(correction=known.setdefault(spelling_key(name), name))
+        verdict._replace(correction=known.setdefault(name_key(name), name))
         if (name := verdict.correction)
         else verdict
         for verdict in verdicts

@@ -3,12 +3,6 @@
 import numpy as np
 
 
-def unit(x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
-    """Rows of length 1."""
-    x = np.asarray(x, dtype)
-    return x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)
-
-
 def whitening(x: np.ndarray, members: np.ndarray, shrinkage: float) -> np.ndarray:
     """A map (D, D) that damps the directions in which rows (N, D) vary within their classes.
 

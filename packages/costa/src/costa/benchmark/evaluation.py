@@ -35,7 +35,7 @@ class Trace:
         return self.parts[0]
 
     def scores(self, truth: np.ndarray) -> dict[str, float]:
-        label, _, score, _ = self.answers
+        label, score = self.answers.label, self.answers.unknown_score
         return {
             name: getattr(metrics, name)(truth, score if name in ("auroc", "fpr95") else label)
             for name in SCORES
@@ -60,9 +60,9 @@ def evaluate(
         batch = episode.batch(start, start + method.batch_size)
         answers = method.step(batch)
         trace.seconds += time.perf_counter() - began
-        if any(np.shape(column) != (len(batch),) for column in answers):
+        if any(np.shape(column) != (len(batch),) for column in answers[:4]):
             raise InputError(f"{type(method).__name__}.step must give one answer for each image.")
-        trace.parts.append(Answers(*answers))  # without its probabilities, which are C a row
+        trace.parts.append(answers._replace(probabilities=None))  # they are C a row
         stop = start + len(batch)
         if stop // every > start // every and (held := method.remembered()) and len(held[0]):
             trace.purity.append((stop, float(np.mean(episode.stream.truth[held[0]] == held[1]))))

@@ -113,7 +113,7 @@ def _show_mistakes(report: Report, sample: Sample, pair: str) -> None:
     truth = sample.episode.stream.truth
     names = [*map(readable, sample.episode.task.names), "unknown"]
     for name, trace in sample.traces.items():
-        label, confidence, _, _ = trace.answers
+        label, confidence = trace.answers[:2]
         wrong = np.flatnonzero((label != truth) & (label != UNKNOWN))
         pictures = [
             Picture(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._shared.errors import InputError, argument, choose
+from .._shared.names import name_key
 from .._shared.state import read_arrays
 from .._shared.tables import loose
 from .._shared.vision.embedder import Embedder
@@ -21,7 +22,7 @@ from ..inputs.image_sets import ImageSet, PhotoSet, StoredSet
 from ..inputs.prompts import as_templates, read_descriptions, text_prototypes
 from ..inputs.tasks import Example, Supply, Wording, build_task
 from ..methods import Method, create_method
-from ..names import DEFAULT_TEMPLATES, UNKNOWN_NAME, name_key
+from ..names import DEFAULT_TEMPLATES, UNKNOWN_NAME
 from ..task import Task
 from .datasets import KNOWN, POOLS, Dataset, default_root
 

@@ -28,7 +28,6 @@ from .labelling.shots import Shot, label_shots, photo_shots
 from .labelling.state import load_labeller, save_labeller
 from .labelling.unknown_groups import Unknowns
 from .labels import Label, content_tag, write_labels
-from .released import ReleasedMethods
 from .review.accuracy import Accuracy
 from .review.corrections import Row, learn_corrections, read_corrections
 from .review.gallery import write_audit, write_gallery
@@ -39,7 +38,7 @@ from .supervision.editing import Classes
 File = str | os.PathLike[str]
 
 
-class Classifier(ReleasedMethods):
+class Classifier:
     """Labels images with the given classes or ``unknown``, and improves with no labels.
 
     Args:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._shared.errors import InputError
+from .._shared.names import name_key
 from .._shared.vision.embedder import Embedder
-from ..names import DEFAULT_TEMPLATES, UNKNOWN_NAME, name_key
+from ..names import DEFAULT_TEMPLATES, UNKNOWN_NAME
 from ..task import Task
 from .examples import check_example_count
 from .image_sets import as_raw, noise_embeddings

@@ -47,7 +47,7 @@ class DPE(Method):
         scores = 1 - softmax(self.task.logits(batch.features)).max(1)
         likely = np.flatnonzero(scores <= self.threshold_.peek(scores))
         batch.expect_views(likely.tolist(), self.views)
-        return Answers.of_batch([self._answer(batch, i) for i in range(len(batch))])
+        return Answers.join([self._answer(batch, i) for i in range(len(batch))])
 
     def _answer(self, batch: Batch, i: int) -> Answers:
         whole = batch.views(i, 1)

@@ -41,7 +41,7 @@ class TDA(Method):
         self.position_ = 0
 
     def step(self, batch: Batch) -> Answers:
-        return Answers.of_batch([self._answer(f) for f in batch.features])
+        return Answers.join([self._answer(f) for f in batch.features])
 
     def _answer(self, f: np.ndarray) -> Answers:
         logits = self.task.logits(f)

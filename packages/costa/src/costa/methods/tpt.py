@@ -78,7 +78,7 @@ class TPT(Method):
         self.position_ = 0
 
     def step(self, batch: Batch) -> Answers:
-        return Answers.of_batch([self._answer(batch, i) for i in range(len(batch))])
+        return Answers.join([self._answer(batch, i) for i in range(len(batch))])
 
     def _answer(self, batch: Batch, i: int) -> Answers:
         whole = batch.views(i, 1)

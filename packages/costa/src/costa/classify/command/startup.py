@@ -6,17 +6,17 @@ from pathlib import Path
 
 from ..._shared.console import say
 from ..._shared.errors import InputError, argument
-from ..._shared.tables import Feed, read_lines
+from ..._shared.names import name_key, spellings
+from ..._shared.tables import Feed, read_lines, read_names
 from ..._shared.vision.images import UnreadableImage, find_images
 from ...inputs.advice import obtainable
-from ...inputs.class_list import read_class_list, spellings
 from ...inputs.encoders import Encoders, single_encoder
 from ...inputs.examples import is_stored, read_examples
 from ...inputs.image_sets import StoredSet
 from ...inputs.prompts import as_templates, read_descriptions
 from ...methods import create_method, spec_of
 from ...methods.plus import CostaPlus
-from ...names import DEFAULT_TEMPLATES, name_key
+from ...names import DEFAULT_TEMPLATES
 from ..export.folders import check_outside, placed_files
 from ..labelling.labeller import Labeller
 from ..labelling.state import load_labeller
@@ -75,7 +75,7 @@ def as_they_come(photos: Iterable[Path | str]) -> Iterator[list[Path | str]]:
 
 def open_labeller(options: Options, source: Source) -> Labeller:
     """Return a labeller with the classes, examples and corrections that the options give."""
-    lines = read_class_list(options.classes) if options.classes else []
+    lines = read_names(options.classes) if options.classes else []
     stored = source if isinstance(source, StoredSet) else None
     state = options.state if options.state and options.state.exists() else None
     labeller = _resume(options, state) if state else _begin(options, lines)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...names import UNKNOWN_NAME, name_key
+from ..._shared.names import name_key
+from ...names import UNKNOWN_NAME
 from ..labels import Guess, Label
 
 # labels.csv rounds its figures, so smaller differences say nothing.

@@ -100,7 +100,7 @@ class Labeller:
         learned = method.state_dict() if self._started_with else None
         method.start(task)
         if learned and isinstance(method, CostaPlus):
-            method.carry_over(learned, self._started_with)
+            method.carry_over(learned)
         self.task = task
         self.appearance_width = task.appearance_width
         self._started_with = list(known.names)
@@ -177,7 +177,7 @@ class Labeller:
                 answers = method.revisit(batch)
             else:
                 answers = Answers.decide(frozen(), np.zeros(len(batch)), 1)
-        if any(np.shape(column) != (len(batch),) for column in answers):
+        if any(np.shape(column) != (len(batch),) for column in answers[:4]):
             raise InputError(f"{type(method).__name__}.step must give one answer for each image.")
         p = frozen() if answers.probabilities is None else answers.probabilities
         names = [*task.names, UNKNOWN_NAME]  # UNKNOWN is −1

@@ -10,7 +10,7 @@ from ...inputs.items import Item
 from ...inputs.vocabulary import Vocabulary
 from ...maths import class_sums, unit
 from ...methods.plus.method import names_of
-from ...names import UNKNOWN_NAME, name_key
+from ...names import UNKNOWN_NAME
 from ...task import Task
 from ..labels import Label
 from ..supervision.editing import Classes
@@ -79,5 +79,5 @@ def _nouns(classes: Classes, centres: np.ndarray) -> list[str]:
         return [""] * len(centres)
     taken = classes.knowledge.index()
     fit = centres @ text.T
-    fit[:, [name_key(word) in taken for word in words]] = -np.inf
+    fit[:, [bool(taken.get(word)) for word in words]] = -np.inf
     return [words[best] for best in fit.argmax(1)]

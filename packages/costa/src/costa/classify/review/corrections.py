@@ -5,25 +5,23 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
 from platformdirs import user_downloads_path
 
 from ..._shared.errors import InputError, argument
-from ..._shared.tables import NumberStyle, label_key, near_key, open_table
+from ..._shared.names import name_key, near_names
+from ..._shared.tables import NumberStyle, label_key, open_table
 from ..._shared.vision.images import ImageSource
 from ...inputs.image_sets import StoredSet
 from ...inputs.items import Item, is_file, photo_items, stored_items
-from ...names import EMPTY_NAME, UNKNOWN_NAME, name_key
+from ...names import EMPTY_NAME, UNKNOWN_NAME
 from ..detection.subjects import cropped
 from ..labelling.labeller import Labeller
 from ..labels import Box, box_text, content_tag, is_content_tag
 from ..supervision.definitions import Knowledge
 
-# How alike two names must be, by difflib's ratio.
-_LIKELY_TYPO = 0.8
 _SAVED_BY_GALLERY = re.compile(r"(corrections|audit)-[\d-]+\.csv")
 
 
@@ -143,7 +141,7 @@ def learn_corrections(
     confirmed = set()
     for row, item in _of_same_content(_with_items(labeller, rows, stored), known):
         key = item.key
-        name = index.get(name_key(row.label)) or numbers.get(label_key(row.label), row.label)
+        name = index.get(row.label) or numbers.get(label_key(row.label), row.label)
         if key in known.corrected:  # then going back to our first answer is a change too
             is_new = name != known.examples[key].name
         else:
@@ -194,7 +192,7 @@ def _of_same_content(pairs: list[tuple[Row, Item]], known: Knowledge) -> list[tu
         if earlier == item.key or earlier not in known.examples:
             return False
         # The same label for the same path is the same row again.
-        return known.examples[earlier].name == known.index().get(name_key(row.label))
+        return known.examples[earlier].name == known.index().get(row.label)
 
     if outdated := [row.item for row, item in pairs if is_outdated(row, item)]:
         warnings.warn(
@@ -249,11 +247,9 @@ def _on_disk(item: ImageSource) -> ImageSource:
 
 
 def _point_out_typos(new: list[str], old: list[str]) -> None:
-    by_key = {near_key(name): name for name in old}
-    for name in new:
-        for key in get_close_matches(near_key(name), by_key, n=1, cutoff=_LIKELY_TYPO):
-            warnings.warn(
-                f"{name!r} is a new class, and close to {by_key[key]!r}. "
-                f"If it is a typo, merge them with {argument('rename')}.",
-                stacklevel=4,
-            )
+    for name, near in near_names(new, old).items():
+        warnings.warn(
+            f"{name!r} is a new class, and close to {near!r}. "
+            f"If it is a typo, merge them with {argument('rename')}.",
+            stacklevel=4,
+        )

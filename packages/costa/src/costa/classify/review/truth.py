@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._shared.errors import InputError
+from ..._shared.names import NameIndex
 from ..._shared.tables import clean_name, label_key, open_table
-from ...names import EMPTY_NAME, PERSON_NAME, UNKNOWN_NAME, VEHICLE_NAME, name_key
+from ...names import EMPTY_NAME, PERSON_NAME, UNKNOWN_NAME, VEHICLE_NAME
 from ..labels import Label, content_tag, is_content_tag
 from ..supervision.definitions import Knowledge
 from .accuracy import Accuracy, measure
@@ -103,8 +104,6 @@ def _normal(start: Path, item: str) -> str:
 
 def _spelled(name: str, known: Knowledge) -> str | None:
     """Return a true label as costa spells it, or None if costa cannot give that label."""
-    index = known.index()
-    if known.fixed_camera:
-        index = {each: each for each in (EMPTY_NAME, PERSON_NAME, VEHICLE_NAME)} | index
+    built_in = NameIndex((EMPTY_NAME, PERSON_NAME, VEHICLE_NAME) if known.fixed_camera else ())
     numbers = {label_key(each): each for each in known.names}
-    return index.get(name_key(name)) or numbers.get(label_key(name))
+    return known.index().get(name) or built_in.get(name) or numbers.get(label_key(name))

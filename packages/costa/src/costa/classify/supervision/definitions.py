@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..._shared.errors import InputError
+from ..._shared.names import NameIndex, name_key
 from ..._shared.tables import clean_name, label_key
 from ...inputs.tasks import Example, stack
-from ...names import EMPTY_NAME, UNKNOWN_NAME, name_key
+from ...names import EMPTY_NAME, UNKNOWN_NAME
 
 
 @dataclass
@@ -52,13 +53,17 @@ class Knowledge:
         """The labels that a user may give without making a class."""
         return (UNKNOWN_NAME, EMPTY_NAME) if self.fixed_camera else (UNKNOWN_NAME,)
 
-    def index(self) -> dict[str, str]:
-        """Return the label that each accepted spelling means, by the spelling's key."""
-        found = {name_key(old): new for old, new in self.former_names.items()}
+    def index(self) -> NameIndex:
+        """Return the label that each accepted spelling means."""
+        index = NameIndex()
+        for old, new in self.former_names.items():
+            index.add(old, new)
         for name, others in self.other_names.items():
-            found.update(dict.fromkeys(map(name_key, others), name))
-        found.update({name_key(name): name for name in (*self.non_classes, *self.names)})
-        return found
+            for other in others:
+                index.add(other, name)
+        for name in (*self.non_classes, *self.names):
+            index.add(name)
+        return index
 
     def resolve(self, names: Iterable[str], *, retyped: bool = False) -> list[str]:
         """Return each name as it was first spelled. A new name becomes a class.
@@ -69,14 +74,12 @@ class Knowledge:
         numbers = {label_key(name): name for name in self.names} if retyped else {}
         resolved = []
         for name in names:
-            key = name_key(name)
-            if not key:
+            if not name_key(name):
                 raise InputError(f"{name!r} cannot be a class's name. Use letters or digits.")
-            if key not in index:
-                index[key] = numbers.get(label_key(name), clean_name(name))
-                if label_key(name) not in numbers:
-                    self.names.append(index[key])
-            resolved.append(index[key])
+            if not (label := index.get(name) or numbers.get(label_key(name))):
+                self.names.append(label := clean_name(name))
+                index.add(label)
+            resolved.append(label)
         return resolved
 
     def drop_abandoned(self, *, by_name: bool) -> None:

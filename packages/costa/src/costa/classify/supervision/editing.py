@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..._shared.errors import InputError, argument, choose
+from ..._shared.names import NameIndex, name_key, spellings
 from ..._shared.tables import clean_name
-from ...inputs.class_list import spellings
 from ...inputs.encoders import Encoders
 from ...inputs.image_sets import StoredSet
 from ...inputs.items import Item
@@ -15,7 +15,7 @@ from ...inputs.prompts import Descriptions, match_descriptions, text_prototypes
 from ...inputs.tasks import Example
 from ...maths import unit
 from ...methods.parts.exemplars import misfits
-from ...names import EMPTY_NAME, UNKNOWN_NAME, name_key
+from ...names import EMPTY_NAME, UNKNOWN_NAME
 from ...task import MAX_CLASSES
 from .definitions import Knowledge
 
@@ -133,14 +133,13 @@ class Classes:
         if former and name_key(known.former_names[former]) == name_key(new):
             return None  # the same command again
         if not is_class:
-            if name_key(old) in index and index[name_key(old)] == index.get(name_key(new)):
+            if index.get(old) and index.get(old) == index.get(new):
                 return None
             choose(dict.fromkeys(known.names), old, "class")
-        old = index[name_key(old)]
+        old = index.get(old) or old
         # Only current names count here, so that a class's old name causes no merge.
-        current = {name_key(name): name for name in (*known.non_classes, *known.names)}
-        current.pop(name_key(old))
-        new = current.get(name_key(new), clean_name(new))
+        current = NameIndex(name for name in (*known.non_classes, *known.names) if name != old)
+        new = current.get(new) or clean_name(new)
         if old == new:
             return None
         known.rename(old, new)

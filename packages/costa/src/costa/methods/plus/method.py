@@ -5,7 +5,7 @@ grown by a third, and takes in each batch between two fits. An answer may use th
 and never a later one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,7 +93,7 @@ class CostaPlus(Method):
             self.memory_.take_earlier_format(state, self._widths)
             self.passes_ = state["passes_"]
 
-    def carry_over(self, state: Mapping[str, Any], names: Sequence[str]) -> None:
+    def carry_over(self, state: Mapping[str, Any]) -> None:
         """Take the images that were remembered under other classes or examples."""
         self.load_state_dict(state)
         self.memory_.batches_[:] = 0
