@@ -177,3 +177,9 @@ def test_a_packaged_model_needs_only_onnx_runtime_and_pillow(
     run(UV, "venv", "--no-config", "--python", sys.executable, "env")
     run(UV, "pip", "install", "--no-config", "--python", "env", "onnxruntime", "pillow")
     assert manual.labels_by_onnx("env/bin/python", photos) == expected
+
+
+def test_a_checkout_that_stored_the_link_as_text_installs_in_place():
+    run("git", "clone", "-c", "core.symlinks=false", ROOT, "clone")
+    environment("-e", Path("clone/packages/qisk").resolve())
+    demo("qisk", "demo")

@@ -15,10 +15,10 @@ class SharedCode(BuildHookInterface):
         # By its folder, since a distribution's name may differ from the one that is imported.
         (link,) = Path(self.root, "src").glob("*/_shared")
         package = f"{link.parent.name}/_shared"
-        if version == "editable":
-            if link.is_file():
-                raise OSError(f"{link} is not a link: clone with core.symlinks=true, or drop -e")
-            return
         source = link.parent / link.read_text().strip() if link.is_file() else link
+        if version == "editable":
+            if link.is_file():  # a module with a __path__ serves as the package
+                link.with_suffix(".py").write_text(f"__path__ = [{str(source.resolve())!a}]\n")
+            return
         target = package if self.target_name == "wheel" else f"src/{package}"
         build_data["force_include"][str(source.resolve(strict=True))] = target

@@ -115,6 +115,7 @@ def test_a_model_that_cannot_be_downloaded_names_the_ways_on(monkeypatch):
 def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))  # the trial on the GPU
     assert pick_device("auto").type == expected
     with pytest.raises(InputError, match="no cuda:99"):
         pick_device("cuda:99")
@@ -205,8 +206,8 @@ def test_compacting_keeps_every_vector_also_for_a_run_that_is_going():
 
 def test_bfloat16_is_used_where_it_is_native_unless_float32_is_forced(tiny_dino, monkeypatch):
     exact = embed(tiny_dino, cache=Path("exact"))
-    monkeypatch.setattr("shiftkit.vision.device.has_native_bfloat16", lambda: True)
-    monkeypatch.setattr("shiftkit.vision.encoder.HALF_PRECISION_WEIGHTS", 0)
+    monkeypatch.setattr("shiftkit.vision.cpu.has_native_bfloat16", lambda: True)
+    monkeypatch.setattr("shiftkit.vision.cpu.HALF_PRECISION_WEIGHTS", 0)
     half = embed(tiny_dino)
     assert 1e-4 < np.abs(half - exact).max() < 0.1
     monkeypatch.setenv("SHIFTKIT_PRECISION", "float32")
@@ -231,3 +232,53 @@ def test_a_download_that_stopped_is_finished_or_named(tiny_dino, monkeypatch):
     shutil.copytree(snapshot, "copy")
     with pytest.raises(InputError, match=r"lacks model\.safetensors-02-of-02"):
         embed("copy")
+
+
+def test_gradients_get_the_weights_in_float32_and_no_second_copy(tiny_dino, monkeypatch):
+    import torch
+
+    exact = list(Embedder(tiny_dino).encoder.parameters())
+    monkeypatch.setattr("shiftkit.vision.cpu.has_native_bfloat16", lambda: True)
+    monkeypatch.setattr("shiftkit.vision.cpu.HALF_PRECISION_WEIGHTS", 0)
+    embedder = Embedder(tiny_dino, device="cpu")
+    assert next(embedder.encoder.parameters()).dtype == torch.bfloat16
+    assert all(map(torch.equal, embedder.exact_encoder.parameters(), exact))
+    assert embedder.encoder is embedder.exact_encoder
+
+
+@pytest.mark.parametrize("rows", [1, 3, 11])
+def test_cores_share_the_rows_and_onednn_gives_the_same_products(rows, monkeypatch):
+    import torch
+
+    from shiftkit.vision import cpu
+
+    monkeypatch.setattr(cpu, "_onednn_is_faster", torch.backends.mkldnn.is_available)
+    layer, x, before = torch.nn.Linear(8, 5), torch.randn(rows, 6, 8), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        torch.testing.assert_close(cpu.on_all_cores(layer, x), layer(x))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_a_gpu_that_this_pytorch_cannot_run_is_passed_over_with_the_cause(monkeypatch):
+    import torch
+
+    from shiftkit.vision.device import pick_device
+
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    with pytest.warns(UserWarning, match="on the CPU.*no kernel image"):
+        assert pick_device().type == "cpu"
+    with pytest.raises(InputError, match="no kernel image"):
+        pick_device("cuda")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", None)
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    with pytest.warns(UserWarning, match=r"no CUDA.*pytorch\.org"):
+        assert pick_device().type == "cpu"

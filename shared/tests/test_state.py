@@ -98,3 +98,19 @@ def test_ctrl_c_waits_for_the_end_of_the_block():
         work()
     signal.signal(signal.SIGINT, before)
     assert done
+
+
+def test_a_dead_run_s_draft_is_removed_and_a_live_one_s_is_not():
+    from shiftkit import state
+
+    dead, other = Path(".s.npz.0123abcd.tmp"), Path(".notes.0123abcd.tmp")
+    dead.touch()
+    other.touch()
+    with state.atomic_write(Path("s.npz")) as slow:
+        assert not dead.exists()
+        state._earlier_drafts.cache_clear()  # as in another process
+        with state.atomic_write(Path("s.npz")) as quick:
+            quick.write(b"quick")
+        slow.write(b"slow")
+    assert Path("s.npz").read_bytes() == b"slow"
+    assert list(Path().glob(".*.tmp")) == [other]

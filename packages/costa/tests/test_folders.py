@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import costa
@@ -74,3 +75,59 @@ def test_no_file_becomes_a_link():
     folders.arrange([labels[1]._replace(label="owl")], Path("sorted"), copy=False)
     files = [path for path in listing() if not Path(path).is_symlink()]
     assert files == ["sorted/fox/IMG_0.JPG", "sorted/owl/IMG_1.JPG"]
+
+
+def refuse(*_):
+    raise OSError(1314, "A required privilege is not held by the client")
+
+
+@pytest.mark.parametrize("hard_links", [True, False])
+def test_where_symbolic_links_are_not_allowed(hard_links, monkeypatch):
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    if not hard_links:
+        monkeypatch.setattr(Path, "hardlink_to", refuse)
+    for name in ("fox", "owl"):
+        folders.arrange(labels := card([name])[:2], Path("sorted"), copy=False)
+        assert listing() == [f"sorted/{name}/IMG_0.JPG", f"sorted/{name}/IMG_1.JPG"]
+        assert Path(labels[0].destination).samefile(labels[0].item) == hard_links
+    folders.arrange(labels, Path("sorted"), copy=True)
+    assert not Path(labels[0].destination).samefile(labels[0].item)
+    assert Path(labels[0].destination).read_text() == Path(labels[0].item).read_text()
+
+
+def test_a_copy_of_a_read_only_photo_can_be_moved():
+    (label,) = card(["fox"])[:1]
+    Path(label.item).chmod(0o444)
+    folders.arrange([label], Path("sorted"), copy=True)
+    assert Path(label.destination).stat().st_mode & 0o200
+    assert Path(label.item).stat().st_mode & 0o777 == 0o444
+
+
+def test_the_next_command_suits_powershell_and_cmd(monkeypatch):
+    from costa.classify.command.options import Options
+
+    options = Options(photos=Path("Tom's photos"), out=Path("$a.csv"), rename=["a&b=c"])
+    monkeypatch.setattr("sys.platform", "win32")
+    enter, run = options.next_command(second_pass=False).splitlines()
+    assert enter.startswith("pushd ")
+    assert run.startswith("""costa classify "Tom's photos" --out '$a.csv' """)
+    assert '--rename "a&b=c"' in run
+
+
+def test_labels_that_excel_holds_open_go_beside_it(command, monkeypatch):
+    rows = np.eye(4)
+    np.savez("in.npz", image=rows, text=rows[:2], class_names=["a", "b"])
+    Path("labels.csv").write_text("item,label,confidence,unknown_score\n")
+    replace = Path.replace
+
+    def held(source, target):
+        if "labels.csv" in (source.name, target.name):
+            raise PermissionError(13, "The process cannot access the file")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    assert "labels.new.csv" in command("costa", "classify", "in.npz", "--out", "labels.csv").err
+    assert len(Path("labels.new.csv").read_text().splitlines()) == 5
+    assert len(Path("labels.csv").read_text().splitlines()) == 1
+    with pytest.warns(UserWarning, match=r"labels\.new-2\.csv"):
+        costa.Classifier.__new__(costa.Classifier).write_csv([], "labels.csv")

@@ -207,7 +207,7 @@ def test_tent_matches_training_a_copy_of_the_model_and_leaves_the_shared_one_alo
     import copy
 
     task, batch = blurred
-    encoder = copy.deepcopy(task.embedder.encoder.backend.model.visual)
+    encoder = copy.deepcopy(task.embedder.exact_encoder.backend.model.visual)
     (method := costa.create_method("tent:lr=0.01,optimiser=sgd")).start(task)
     before = method.weights_.copy()
     accepted = method.step(batch).label >= 0

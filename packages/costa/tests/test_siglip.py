@@ -98,9 +98,22 @@ def test_the_manual_s_walk_by_commands(walk, command):
     assert "pagoda" in Path("photos/IMG_0001.jpg.xmp").read_text()
 
 
-def test_the_text_tower_in_numpy_matches_transformers_and_loads_no_model(hub, tmp_path):
-    texts = ["a photo of a Red Fox.", "Élan 日本 🦊", "very " * 100 + "long"]
-    quick = Embedder(SIGLIP, cache=tmp_path / "empty")
-    found = quick.embed_text(texts)
-    assert quick._encoder is None
-    np.testing.assert_allclose(found, quick.encoder.encode_text(texts), atol=2e-3)
+def test_the_fast_paths_match_transformers_in_float32(hub, tmp_path):
+    import torch
+    from sklearn.datasets import load_sample_images
+    from transformers import AutoModel, AutoTokenizer
+
+    texts = ["a photo of a Red Fox.", "Élan  日本 🦊", "very " * 100 + "long"]
+    embedder = Embedder(SIGLIP, cache=tmp_path / "empty")
+    folder = embedder.checkpoint.folder
+    tokens = AutoTokenizer.from_pretrained(folder)(
+        [text.lower() for text in texts], padding="max_length", max_length=64, truncation=True
+    ).input_ids
+    assert embedder.encoder.tokenize(texts).tolist() == tokens
+    pixels = np.stack([x[:224, :224].transpose(2, 0, 1) for x in load_sample_images().images])
+    with torch.no_grad():
+        model = AutoModel.from_pretrained(folder)
+        plain = model(torch.tensor(tokens), torch.tensor(pixels) / 127.5 - 1)
+    np.testing.assert_allclose(unit(embedder.embed_text(texts)), plain.text_embeds, atol=1e-4)
+    cosines = (unit(embedder.encoder.encode(pixels)) * plain.image_embeds.numpy()).sum(1)
+    assert cosines.min() > 0.9995

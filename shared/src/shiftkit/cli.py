@@ -1,6 +1,8 @@
 """What the three command lines share: their common flags, and how they fail."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import sys
@@ -93,6 +95,10 @@ def run(app: typer.Typer, name: str, args: Sequence[str]) -> None:
     """Run a command. A user's mistake exits 2 with one line, never a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="replace")
+    # PyTorch and transformers make a million objects, and looking through them for cycles costs a
+    # second at the start and another at the end.
+    gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     with warnings.catch_warnings(), naming_flags():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")

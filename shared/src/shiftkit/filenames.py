@@ -4,8 +4,6 @@ import hashlib
 from itertools import count
 from pathlib import Path
 
-from pathvalidate import sanitize_filename
-
 # Well under the usual 255, which leaves room for a number and a suffix.
 MAX_BYTES = 120
 
@@ -16,6 +14,8 @@ def safe_name(text: str) -> str:
     >>> safe_name("../a/b"), safe_name("CON"), safe_name("Golf 1.6")
     ('_a_b', 'CON_', 'Golf 1.6')
     """
+    from pathvalidate import sanitize_filename  # qisk has no need of it
+
     visible = text.strip(". ")  # a leading dot hides a file, and Windows drops a trailing one
     cleaned = sanitize_filename(visible, "_", platform="universal", max_len=MAX_BYTES)
     return str(cleaned).strip(". ") or "_"

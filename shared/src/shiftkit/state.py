@@ -6,16 +6,17 @@ is replaced by the name of the member that holds it, so loading never unpickles 
 
 import json
 import os
-import re
 import shutil
 import signal
 import sys
 import threading
 import uuid
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +24,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from .errors import InputError
+from .filenames import unused
 
 _TREE = "__state__"
 _ARRAY = "__array__"
@@ -54,26 +56,55 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name[-_DRAFT_NAME:]}.{uuid.uuid4().hex[:8]}.tmp")
+    stem = f".{target.name[-_DRAFT_NAME:]}"
+    for left in _earlier_drafts(target.parent).pop(stem, ()):
+        with suppress(OSError):
+            with left.open("rb") as old:
+                _claim(old)  # fails if its writer is alive
+            left.unlink()
+    draft = target.with_name(f"{stem}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         with writing_to(path), draft.open("wb") as file:
+            with suppress(OSError):
+                _claim(file)
             with suppress(OSError):  # a file that is private stays so
                 shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        try:
+            draft.replace(target)
+        except PermissionError:
+            draft.replace(kept := instead_of(target))
+            if target.suffix == ".npz":  # the next run would go on from the old state
+                raise InputError(f"Cannot replace {path}. Put {kept} in its place.") from None
     finally:
         draft.unlink(missing_ok=True)
 
 
-def remove_drafts(folder: Path, ending: str) -> None:
-    """Delete what `atomic_write` left, when it was killed, of files whose names have `ending`."""
-    draft = re.compile(rf"\..*{re.escape(ending[-_DRAFT_NAME:])}\.[0-9a-f]{{8}}\.tmp", re.I)
-    for path in folder.glob(".*.tmp"):
-        if draft.fullmatch(path.name):
-            with suppress(OSError):
-                path.unlink()
+def instead_of(held: Path) -> Path:
+    """Where to write, with a warning, when Windows will not replace a file that is open."""
+    other = unused(held.with_stem(f"{held.stem}.new"))
+    message = f"{held} is held by another program, such as Excel. The new result is in {other}."
+    warnings.warn(message, stacklevel=2)
+    return other
+
+
+@lru_cache(1024)
+def _earlier_drafts(folder: Path) -> dict[str, list[Path]]:
+    """What killed runs may have left, by file. A folder is listed once, however much is written."""
+    drafts: dict[str, list[Path]] = {}
+    for path in folder.glob(f".*.{'[0-9a-f]' * 8}.tmp"):
+        drafts.setdefault(path.name.rsplit(".", 2)[0], []).append(path)
+    return drafts
+
+
+def _claim(draft: IO[bytes]) -> None:
+    """Lock a draft until it is closed. Windows needs no lock: it never deletes an open file."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(draft, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextmanager

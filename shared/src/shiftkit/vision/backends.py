@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,10 @@ class Backend(nn.Module):
         """The layers that images pass through."""
         return self
 
+    def image_parts(self) -> list[nn.Module]:
+        """The image tower, and any layer after it."""
+        return [self.image_tower()]
+
     def save(self, folder: Path) -> None:
         """Write the weights, beside a copy of the original's other files."""
         from safetensors.torch import save_model
@@ -64,7 +69,12 @@ class OpenClip(Backend):
         self.size = config["size"] if isinstance(config["size"], int) else config["size"][0]
         self.mean, self.std = config["mean"], config["std"]
         self.squash = config["resize_mode"] == "squash"
-        self._tokenizer = open_clip.get_tokenizer(self._name)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        import open_clip
+
+        return open_clip.get_tokenizer(self._name)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.model.encode_image(pixels)
@@ -89,6 +99,7 @@ class Transformers(Backend):
         super().__init__()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        # The weights are mapped from their file, so a tower that is never run is never read.
         self.model, loaded = transformers.AutoModel.from_pretrained(
             folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
@@ -109,10 +120,21 @@ class Transformers(Backend):
         self.has_text = hasattr(self.model, "get_text_features")
         # SigLIP was trained on lower case, and SigLIP 2's tokenizer leaves that to the caller.
         self.lower_case = self.model.config.model_type.startswith("siglip")
-        if self.has_text:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
-                folder, trust_remote_code=False
-            )
+        self._folder = folder
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        import transformers
+
+        return transformers.AutoTokenizer.from_pretrained(self._folder, trust_remote_code=False)
+
+    @cached_property
+    def _pieces(self) -> Any:
+        """SigLIP 2's tokenizer in its own format, which loads in a tenth of the time."""
+        from sentencepiece import SentencePieceProcessor
+
+        file = self._folder / "tokenizer.model"
+        return SentencePieceProcessor(model_proto=file.read_bytes()) if file.exists() else None
 
     def forward(self, pixels: Tensor) -> Tensor:
         run = self.model.get_image_features if self.has_text else self.model
@@ -127,6 +149,9 @@ class Transformers(Backend):
         length = self.model.config.text_config.max_position_embeddings
         if self.lower_case:
             texts = [text.lower() for text in texts]
+        if self.model.config.model_type == "siglip" and (pieces := self._pieces) is not None:
+            rows = ([*ids[: length - 1], pieces.eos_id()] for ids in pieces.encode(texts))
+            return torch.tensor([row + [pieces.pad_id()] * (length - len(row)) for row in rows])
         return self._tokenizer(
             texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
         ).input_ids
@@ -140,6 +165,9 @@ class Transformers(Backend):
 
     def image_tower(self) -> nn.Module:
         return self.model.vision_model if self.has_text else self.model
+
+    def image_parts(self) -> list[nn.Module]:
+        return [self.image_tower(), getattr(self.model, "visual_projection", nn.Identity())]
 
     def save(self, folder: Path) -> None:
         weights = {

@@ -49,10 +49,7 @@ class Checkpoint:
 def locate(name: str) -> Checkpoint:
     """Find an encoder: what `model_folder` takes, or a MoCo v3 ``.pth.tar`` file."""
     if (path := Path(name).expanduser()).is_file():
-        with path.open("rb") as handle:
-            return Checkpoint(
-                name, path, "moco", hashlib.file_digest(handle, "sha256").hexdigest()[:24]
-            )
+        return Checkpoint(name, path, "moco", _sha256(path).hex()[:24])
     folder = model_folder(name)
     files = [path.name for path in folder.iterdir()]
     config, weights = _model_files(files)
@@ -63,10 +60,18 @@ def locate(name: str) -> Checkpoint:
         library = "timm" if "architecture" in settings else "transformers"
     digest = hashlib.sha256()
     for file in (config, *weights, *{"preprocessor_config.json"}.intersection(files)):
-        with (folder / file).open("rb") as handle:
-            digest.update(hashlib.file_digest(handle, "sha256").digest())
+        digest.update(_sha256(folder / file))
     resolution = training_record(folder).get("resolution")
     return Checkpoint(name, folder, library, digest.hexdigest()[:24], resolution)
+
+
+def _sha256(path: Path) -> bytes:
+    """The hub's cache names a large file by its digest, which saves seconds of reading."""
+    blob = path.resolve()
+    if blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name):
+        return bytes.fromhex(blob.name)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def model_folder(name: str, ways_on: str = _WAYS_ON) -> Path:

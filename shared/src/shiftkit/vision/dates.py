@@ -1,4 +1,4 @@
-"""When a photo was taken: from its own metadata, or from Google Takeout's sidecar."""
+"""When a photo was taken: from an XMP sidecar, its own metadata, or Google Takeout's sidecar."""
 
 import json
 import re
@@ -32,8 +32,18 @@ def embedded_date(image: Image.Image) -> str:
     return exif_date(image) or _xmp_date(image.info.get("xmp") or b"")
 
 
+def sidecar_date(photo: Path) -> str:
+    """Photo managers write a corrected date to ``a.jpg.xmp`` or ``a.xmp``, and leave the photo."""
+    for name in (f"{stem}.{end}" for stem in (photo.name, photo.stem) for end in ("xmp", "XMP")):
+        with suppress(OSError):
+            if (path := photo.with_name(name)).is_file() and (date := _xmp_date(path.read_bytes())):
+                return date
+    return ""
+
+
 def _xmp_date(packet: bytes) -> str:
-    found = _XMP_DATE.search(packet) if isinstance(packet, bytes) else None
+    dates = _XMP_DATE.finditer(packet) if isinstance(packet, bytes) else ()
+    found = min(dates, key=lambda date: date[0][:4], default=None)  # exif: before photoshop:
     text = b" ".join(filter(None, found.groups())).decode() if found else ""
     return "" if text.startswith(_UNSET) else text
 

@@ -1,5 +1,7 @@
 """Where a model runs, in what precision, and how its input gets there."""
 
+import shutil
+import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -7,27 +9,46 @@ from functools import cache
 import numpy as np
 import torch
 
-from ..errors import InputError, argument
+from ..errors import InputError, argument, first_line
+from .cpu import has_native_bfloat16
 from .precision import float32_forced
+
+_OTHER_BUILD = "Install a PyTorch that fits it, as pytorch.org/get-started/locally says."
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """Resolve ``auto`` to CUDA, then MPS, then the CPU; check that a named device exists."""
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
+    """Resolve ``auto`` to CUDA, then MPS, then the CPU; check that a named device works."""
+    has_mps = torch.backends.mps.is_available()
     if name == "auto":
-        return torch.device(next(kind for kind, found in present.items() if found))
+        if fault := _cuda_fault("cuda"):
+            warnings.warn(f"Running on the CPU, since {fault}. {_OTHER_BUILD}", stacklevel=1)
+        elif torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if has_mps else "cpu")
+    count = {"cuda": torch.cuda.device_count(), "mps": int(has_mps), "cpu": 1}
     kind, colon, index = name.partition(":")
-    if kind not in present or (colon and not index.isdecimal()):
+    if kind not in count or (colon and not index.isdecimal()):
         raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
-    if not present[kind] or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
+    if kind == "cuda" and int(index or 0) < max(count[kind], 1) and (fault := _cuda_fault(name)):
+        raise InputError(f"Cannot run on {name}, since {fault}. {_OTHER_BUILD}")
+    if int(index or 0) >= count[kind]:
         raise InputError(
             f"PyTorch finds no {name} device on this machine. Leave {argument('device')} at auto."
         )
     return torch.device(name)
+
+
+def _cuda_fault(name: str) -> str:
+    """Why this PyTorch cannot use an NVIDIA GPU that the machine has; empty if nothing is wrong."""
+    if not torch.cuda.is_available():
+        if torch.version.cuda is None and shutil.which("nvidia-smi"):
+            return "this PyTorch has no CUDA for your GPU, like PyPI's for Windows"
+        return ""
+    try:  # each build has kernels for only some generations of GPU
+        torch.ones(1, device=name).add(1).item()
+    except RuntimeError as error:
+        return f"this PyTorch fails on your GPU ({first_line(error, 80)})"
+    return ""
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
@@ -42,11 +63,6 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     if device.type == "cpu" and has_native_bfloat16():
         return torch.autocast("cpu", torch.bfloat16)
     return nullcontext()
-
-
-def has_native_bfloat16() -> bool:
-    """AVX-512 BF16, which every CPU with AMX has too. Without it bfloat16 is many times slower."""
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
 def stack_on(device: torch.device, arrays: Sequence[np.ndarray]) -> torch.Tensor:

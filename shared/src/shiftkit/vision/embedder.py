@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from . import siglip_text
 from .cache import EmbeddingCache, cache_home
 from .checkpoint import Checkpoint, locate
 from .images import ImageSource, UnreadableImage, content_digest, date_taken, is_box, read_bytes
 from .loader import batched, prefetch
-from .pixels import decode_for_model, framed
+from .pixels import Decoded, decode_for_model, framed
 from .precision import float32_forced
 
 if TYPE_CHECKING:
@@ -89,12 +88,26 @@ class Embedder:
 
     @property
     def encoder(self) -> "Encoder":
+        """The model, in the precision in which it embeds fastest."""
+        return self._load(inference_only=True)
+
+    @property
+    def exact_encoder(self) -> "Encoder":
+        """The model in float32, for gradients or an export. It takes the place of `encoder`."""
+        if self._encoder and self._encoder.inference_only:
+            self._encoder = None
+        return self._load(inference_only=False)
+
+    def _load(self, *, inference_only: bool) -> "Encoder":
         with self._loading:
             if self._encoder is None:
                 from .encoder import Encoder
 
                 self._encoder = Encoder(
-                    self.checkpoint, device=self.device, resolution=self.resolution
+                    self.checkpoint,
+                    device=self.device,
+                    resolution=self.resolution,
+                    inference_only=inference_only,
                 )
             return self._encoder
 
@@ -147,12 +160,6 @@ class Embedder:
     def embed_text(self, texts: Sequence[str]) -> np.ndarray:
         """Raw text embeddings, (N, D). The text is prepared as the model was trained."""
         keys = [derived_key(_TEXT_KEY, text) for text in texts]
-        pairs = zip(keys, texts, strict=True)
-        missing = {key: text for key, text in pairs if self.cache.get(key) is None}
-        folder = self.checkpoint.folder
-        is_few = 0 < len(missing) <= siglip_text.MOST_TEXTS
-        if is_few and self._encoder is None and siglip_text.can_embed(folder):
-            self.cache.put(list(missing), siglip_text.embed(folder, list(missing.values())))
         return self.cached(keys, lambda rows: self.encoder.encode_text([texts[i] for i in rows]))
 
     def cached(
@@ -203,6 +210,7 @@ class _Job:
     key: bytes
     vectors: dict[int, np.ndarray] = field(default_factory=dict)
     pixels: dict[int, np.ndarray] = field(default_factory=dict)
+    image: Decoded | None = None
     taken: str = ""
 
 
@@ -225,12 +233,22 @@ def _load(
         image = decode_for_model(source, data, min_side=2 * side)
     except UnreadableImage as error:
         return error
-    for i, embedder in enumerate(embedders):
-        if i not in job.vectors:
-            encoder = embedder.encoder
-            framing = encoder.framing(box=embedder.whole_boxes and is_box(source))
-            job.pixels[i] = framed(image, encoder.size, framing)
+    # While one thread loads a model, the others go on decoding. Only a reduced JPEG is small
+    # enough to wait in memory.
+    job.image = image
+    if not (isinstance(image, np.ndarray) and any(e._loading.locked() for e in embedders)):
+        _frame(embedders, job)
     return job
+
+
+def _frame(embedders: Sequence[Embedder], job: _Job) -> None:
+    """Turn the decoded image into the input of each encoder that lacks its vector."""
+    for i, embedder in enumerate(embedders):
+        if job.image is not None and i not in job.vectors:
+            encoder = embedder.encoder
+            framing = encoder.framing(box=embedder.whole_boxes and is_box(job.source))
+            job.pixels[i] = framed(job.image, encoder.size, framing)
+    job.image = None
 
 
 def _groups(
@@ -241,7 +259,7 @@ def _groups(
     misses = 0
     for job in jobs:
         group.append(job)
-        misses += isinstance(job, _Job) and bool(job.pixels)
+        misses += isinstance(job, _Job) and (bool(job.pixels) or job.image is not None)
         if misses == 0 or misses >= batch_size() or len(group) >= _MOST_WAITING:
             yield group
             group, misses = [], 0
@@ -255,6 +273,8 @@ class _Batch:
     def __init__(self, embedders: Sequence[Embedder], group: list[_Job | UnreadableImage]) -> None:
         self.group = group
         self.jobs = [job for job in group if isinstance(job, _Job)]
+        for job in self.jobs:
+            _frame(embedders, job)
         self.started = {}
         for i, embedder in enumerate(embedders):
             # By key, so that copies of one photo are encoded once.

@@ -1,7 +1,6 @@
 """A frozen image encoder on its device, with its preprocessing."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from ..errors import InputError, argument, first_line
 from .backends import BACKENDS, Backend
 from .checkpoint import Checkpoint, training_record
+from .cpu import IMAGES_A_CORE, on_all_cores, prefers_bfloat16
 from .device import mixed_precision, pick_device, stack_on
 from .pixels import Framing, square
 
@@ -18,21 +18,30 @@ from .pixels import Framing, square
 CPU_BATCH = 32
 MAX_GPU_BATCH = 256
 GPU_BYTES_A_PIXEL = 640  # 256 images of 224 × 224 pixels for each 8 GB
-# In a model with fewer weights than this, casting costs a CPU more than bfloat16 saves.
-HALF_PRECISION_WEIGHTS = 5_000_000
 
 
 class Encoder(nn.Module):
-    """Maps pixels (N, 3, size, size), valued 0 to 255, to raw embeddings (N, D)."""
+    """Maps pixels (N, 3, size, size), valued 0 to 255, to raw embeddings (N, D).
+
+    Args:
+        inference_only: Keep the image tower in bfloat16 on a CPU that computes in it. Whatever
+            takes gradients or exports the weights needs them in float32.
+    """
 
     mean: Tensor
     std: Tensor
 
     def __init__(
-        self, checkpoint: Checkpoint, *, device: str = "auto", resolution: int | None = None
+        self,
+        checkpoint: Checkpoint,
+        *,
+        device: str = "auto",
+        resolution: int | None = None,
+        inference_only: bool = False,
     ) -> None:
         super().__init__()
         self.name = checkpoint.name
+        self.inference_only = inference_only
         self.device = pick_device(device)
         resolution = resolution or checkpoint.resolution
         try:
@@ -49,10 +58,14 @@ class Encoder(nn.Module):
         )
         self.register_buffer("mean", 255 * torch.tensor(self.backend.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(self.backend.std).view(3, 1, 1))
-        self.to(self.device).eval().requires_grad_(False)
+        # For weights that need no gradient, PyTorch's attention layer copies them for each token,
+        # which doubles SigLIP's time. Inference runs under no_grad anyway.
+        self.to(self.device).eval().requires_grad_(inference_only)
         self.batch_size = _batch_size(self.device, self.size)
-        weights = sum(p.numel() for p in self.backend.image_tower().parameters())
-        self._half = self.device.type != "cpu" or weights >= HALF_PRECISION_WEIGHTS
+        self._half = self.device.type == "cpu" and prefers_bfloat16(self.backend.image_tower())
+        self.dtype = torch.bfloat16 if self._half and inference_only else torch.float32
+        for part in self.backend.image_parts():
+            part.to(self.dtype)
 
     def framing(self, *, box: bool) -> Framing:
         """How a whole photo, or a subject's box, becomes the model's square.
@@ -71,7 +84,8 @@ class Encoder(nn.Module):
         return square(image, self.size, squash=self.backend.squash).transpose(2, 0, 1).copy()
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.backend((pixels.to(self.device).float() - self.mean) / self.std)
+        normalised = (pixels.to(self.device).float() - self.mean) / self.std
+        return self.backend(normalised.to(self.dtype))
 
     def encode(self, pixels: np.ndarray | Tensor) -> np.ndarray:
         """Embed pixels (N, 3, size, size) without gradients, in half precision where it is fast."""
@@ -85,8 +99,11 @@ class Encoder(nn.Module):
     def _launch(self, pixels: Tensor) -> Callable[[], np.ndarray]:
         on_cuda = self.device.type == "cuda"
         try:
-            with mixed_precision(self.device) if self._half else nullcontext():
-                embeddings = self(pixels).float().to("cpu", non_blocking=on_cuda)
+            if self.device.type == "cpu":
+                embeddings = on_all_cores(self._on_cpu, pixels)
+            else:
+                with mixed_precision(self.device):
+                    embeddings = self(pixels).float().to("cpu", non_blocking=on_cuda)
         except torch.cuda.OutOfMemoryError:
             if len(pixels) == 1:
                 raise
@@ -103,9 +120,13 @@ class Encoder(nn.Module):
 
         return result
 
+    def _on_cpu(self, pixels: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=self._half and self.dtype == torch.float32):
+            return self(pixels).float()
+
     @torch.no_grad()
     def _in_float32(self, pixels: Tensor) -> np.ndarray:
-        embeddings = torch.cat([self(part).cpu() for part in pixels.split(CPU_BATCH)])
+        embeddings = torch.cat([self(part).float().cpu() for part in pixels.split(CPU_BATCH)])
         if not embeddings.isfinite().all():
             raise InputError(
                 f"{self.name} gives NaN embeddings. Choose another {argument('encoder')}."
@@ -117,7 +138,7 @@ class Encoder(nn.Module):
         """What the model learned to multiply an image-text cosine by; CLIP's if it has none."""
         self._need_text()
         learned = getattr(self.backend.model, "logit_scale", None)
-        return 100.0 if learned is None else float(learned.exp())
+        return 100.0 if learned is None else learned.exp().item()
 
     def tokenize(self, texts: list[str]) -> Tensor:
         """Token ids (N, L) on the device."""
@@ -127,7 +148,8 @@ class Encoder(nn.Module):
     @torch.no_grad()
     def encode_text(self, texts: list[str]) -> np.ndarray:
         """Raw text embeddings, (N, D)."""
-        return self.backend.encode_tokens(self.tokenize(texts)).float().cpu().numpy()
+        tokens, encode = self.tokenize(texts), self.backend.encode_tokens
+        return (on_all_cores(encode, tokens) if tokens.is_cpu else encode(tokens)).cpu().numpy()
 
     def _need_text(self) -> None:
         if not self.backend.has_text:
@@ -139,6 +161,6 @@ class Encoder(nn.Module):
 
 def _batch_size(device: torch.device, size: int) -> int:
     if device.type != "cuda":
-        return CPU_BATCH
+        return max(CPU_BATCH, IMAGES_A_CORE * torch.get_num_threads())
     memory = torch.cuda.get_device_properties(device).total_memory
     return max(1, min(MAX_GPU_BATCH, memory // (GPU_BYTES_A_PIXEL * size * size)))

@@ -19,7 +19,7 @@ import tifffile
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from ..errors import InputError
-from .dates import embedded_date, takeout_date
+from .dates import embedded_date, sidecar_date, takeout_date
 from .tones import to_bytes
 
 # Its wheels are under the GPL, so whoever ships our code may leave it out and lose only HEIC.
@@ -283,7 +283,9 @@ def date_taken(path: Path, data: bytes | None = None) -> str:
         except UnidentifiedImageError:
             read_image(path, data=data)  # fails too, unless it is a TIFF that Pillow does not know
             date = ""
-    return date or takeout_date(path)
+    corrected = sidecar_date(path)
+    # A sidecar that only repeats the day must not cost the photo its time.
+    return (date if date.startswith(corrected) else corrected) or takeout_date(path)
 
 
 @contextmanager

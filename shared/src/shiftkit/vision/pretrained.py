@@ -6,7 +6,9 @@ import torch
 
 from ..errors import InputError, first_line
 from .checkpoint import model_folder
-from .device import float32_forced, has_native_bfloat16, pick_device
+from .cpu import has_native_bfloat16
+from .device import pick_device
+from .precision import float32_forced
 
 
 def load_pretrained(

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .._shared.errors import InputError
+from .._shared.shell import command_line
 from .._shared.state import read_arrays
 from .._shared.tables import parse_year
 from .._shared.tables.dates import parse_date
@@ -111,5 +112,7 @@ def split_boxes(dataset: Path, *, need_split: bool = True) -> list[Box]:
     with open_catalog(dataset) as catalog:
         found = labelled(catalog)
     if need_split and (loose := sum(box.split is None for box in found)):
-        raise InputError(f"{loose:,} photos are in no split. Run `camit split {dataset}` first.")
+        raise InputError(
+            f"{loose:,} photos are in no split. Run `camit split {command_line(dataset)}` first."
+        )
     return found

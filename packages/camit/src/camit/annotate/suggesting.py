@@ -12,6 +12,7 @@ from .._shared.console import say
 from .._shared.errors import InputError, argument
 from .._shared.names import name_key
 from .._shared.results import ResultTable, percent
+from .._shared.shell import command_line
 from .._shared.vision.embedder import Embedder
 from ..dataset import suggestions, verdicts
 from ..dataset.boxes import Box, boxes
@@ -233,7 +234,7 @@ def _listing(
             f"{len(guesses):,} crops have a suggestion, and by their own confidence about "
             f"{expected}% of these are right. None counts as a label yet."
         )
-    note = f"{summary} Next: camit review {config['dataset']}" if guesses else summary
+    note = f"{summary} Next: camit review {command_line(config['dataset'])}" if guesses else summary
     columns = ["Class", "Labelled", "Suggested", f"Of those, {_SURE:.0%} sure"]
     table = ResultTable("Suggestions", columns, rows, note)
     return Listing([table], config, results, draw=partial(_draw, in_order), summary=summary)

@@ -17,6 +17,7 @@ from .._shared.cli import (
 from .._shared.console import say
 from .._shared.outputs import check_kind, table_with
 from .._shared.results import ResultTable, percent
+from .._shared.shell import command_line
 from ..annotate.accepting import Acceptance
 from ..dataset.catalog import own_files
 from ..extras import check
@@ -100,7 +101,7 @@ def _in_words(found: Acceptance, precision: float, dataset: Path) -> str:
     if found.state == "waiting":
         return (
             f"Nothing is accepted yet. Check the {len(found.sample):,} crops under "
-            f'"Audit of sure ones" in `camit review {dataset}`, then run this again.'
+            f'"Audit of sure ones" in `camit review {command_line(dataset)}`, then run this again.'
         )
     if found.state == "refused":
         return (

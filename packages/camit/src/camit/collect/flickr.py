@@ -16,6 +16,7 @@ from yarl import URL
 
 from .._shared.console import duration, progress, say
 from .._shared.errors import InputError, choose
+from .._shared.shell import command_line
 from .._shared.tables import parse_year
 from .._shared.tables.dates import parse_date
 from ..dataset.records import Record, add
@@ -234,7 +235,7 @@ def collect(dataset: str | Path) -> Listing:
                 catalog.commit("collect")
                 advance(1, f"{query} {year}")
         found = {search: catalog.note(key) for search, key in searches.items()}
-    note = f"Next: camit download {dataset}"
+    note = f"Next: camit download {command_line(dataset)}"
     table = by_class_and_year("Photos found", {k: str(n) for k, n in found.items()}, note, "Query")
     results = [{"query": query, "year": year, "photos": n} for (query, year), n in found.items()]
     summary = f"{len(found):,} searches found {sum(found.values()):,} photos."

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._shared.console import progress, say
 from .._shared.errors import InputError, argument
+from .._shared.shell import command_line
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import Crop, UnreadableImage
 from ..similarity.neighbours import SKETCH, alike_pairs, sketch_of
@@ -129,7 +130,7 @@ def training_boxes(catalog: Catalog) -> list[Box]:
     if loose := count_boxes(catalog, KEPT & LABELLED & Selection("boxes", "split IS NULL")):
         raise InputError(
             f"{loose:,} labelled crops are in no split, so test crops could be trained on. "
-            f"Run `camit split {catalog.folder}` first."
+            f"Run `camit split {command_line(catalog.folder)}` first."
         )
     tested = {box.group for box in boxes(catalog, FOR_TESTING)}
     not_held_out = KEPT & Selection("photos", "held_out IS NULL")

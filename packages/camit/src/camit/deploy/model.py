@@ -252,7 +252,7 @@ class Model:
         self._learner.calibrated()
         self._need_encoder()
         on_cpu = Embedder(self.embedder.name, device="cpu", resolution=self.embedder.resolution)
-        encoder = on_cpu.encoder
+        encoder = on_cpu.exact_encoder
         if on_cpu.width != self.classifier.dimensions_:
             raise InputError(
                 f"{on_cpu.name} did not make the model's features. Name the one that did."

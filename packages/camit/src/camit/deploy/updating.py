@@ -1,5 +1,6 @@
 """The files and tables behind ``camit fit`` and ``camit update``."""
 
+import filecmp
 import math
 import shutil
 from functools import partial
@@ -131,7 +132,8 @@ def _what_was_learned(results: list[YearScore], classes: int) -> str:
 def _keep_a_copy(path: Path, last_year: str) -> None:
     tags = (last_year if i == 1 else f"{last_year}-{i}" for i in count(1))
     names = (path.with_name(f"{path.stem}.{tag}{path.suffix}") for tag in tags)
-    earlier = next(name for name in names if not name.exists())
+    # A run that was killed before it saved has made this copy already.
+    earlier = next(name for name in names if not name.exists() or filecmp.cmp(name, path, False))
     with path.open("rb") as old, atomic_write(earlier) as copy:
         shutil.copyfileobj(old, copy)
     say(f"The earlier model is kept as {earlier}.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from .._shared.errors import InputError, argument, choose
+from .._shared.shell import command_line
 from ..dataset.boxes import Box
 from ..dataset.splitting import training_boxes
 from ..listing import Listing
@@ -83,7 +84,9 @@ def train_encoder(
         boxes, tested = training_boxes(catalog), split_digests(catalog)
     present = sorted({box.year for box in boxes})
     if not present:
-        raise InputError(f"{dataset} has no crops to train on. See `camit status {dataset}`.")
+        raise InputError(
+            f"{dataset} has no crops to train on. See `camit status {command_line(dataset)}`."
+        )
     if absent := set(years) - set(present):
         raise InputError(
             f"{dataset} has no training crops of {min(absent)}. "

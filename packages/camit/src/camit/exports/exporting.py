@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from .._shared.errors import InputError, choose
+from .._shared.shell import command_line
 from .._shared.state import atomic_folder
 from ..collect.importing import EXPORT_FILE, EXPORT_VERSION
 from ..dataset.reviewing import count_disputes
@@ -68,7 +69,8 @@ def export(
         files = write(card.counting(found), draft)
         if not card.cells:
             raise InputError(
-                f"{dataset} has no kept, readable photo. See `camit status {dataset}`."
+                f"{dataset} has no kept, readable photo. "
+                f"See `camit status {command_line(dataset)}`."
             )
         (draft / "README.md").write_text(card.text(write.__name__), "utf-8")
         (draft / EXPORT_FILE).write_text(

@@ -13,6 +13,7 @@ import peft
 import torch
 
 from .._shared.errors import InputError, argument
+from .._shared.shell import command_line
 from .._shared.state import atomic_folder, locked
 from ..encoders.series import split_digests
 from ..extras import need
@@ -116,7 +117,7 @@ def train_adapter(
                 type(pipe).save_lora_weights(draft, unet_lora_layers=weights)
                 (draft / FILE).write_text(adapter.text(), "utf-8")
     records = [{"folder": str(out), **adapter.training}]
-    table = training_table(records, f"Next: camit generate sample {out} --class NAME")
+    table = training_table(records, f"Next: camit generate sample {command_line(out)} --class NAME")
     config = {"dataset": dataset, "pipeline": name, "year_aware": year_aware}
     return Listing(
         [table],

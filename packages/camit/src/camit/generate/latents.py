@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import uuid
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from PIL import Image, ImageOps
 
 from .._shared.console import progress
 from .._shared.errors import InputError
-from .._shared.state import locked
+from .._shared.state import atomic_write, locked
 from .._shared.vision.cache import cache_home
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage
@@ -83,13 +82,10 @@ def _open(path: Path, kind: np.dtype[Any], count: int) -> np.memmap[Any, Any]:
             raise InputError(
                 f"The latents need {size / 1e9:.1f} GB. Set SHIFTKIT_CACHE to a larger disk."
             )
-        draft = path.with_name(uuid.uuid4().hex)
-        with draft.open("wb") as file:
-            file.truncate(size)
         with locked(path, wait=60):  # or another process of the launch may be first
             if not path.exists():
-                draft.replace(path)
-        draft.unlink(missing_ok=True)
+                with atomic_write(path) as file:
+                    file.truncate(size)
     return np.memmap(path, kind, "r+", shape=(count,))
 
 

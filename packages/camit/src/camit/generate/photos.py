@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from .._shared.errors import InputError
+from .._shared.shell import command_line
 from ..dataset.boxes import Box, boxes
 from ..dataset.columns import FOR_TESTING, KEPT, LABELLED
 from ..dataset.pixels import open_photo
@@ -20,7 +21,8 @@ def whole_photos(dataset: Path) -> tuple[list[Box], list[Box]]:
         test = _largest(boxes(catalog, KEPT & FOR_TESTING & LABELLED))
     if not train:
         raise InputError(
-            f"{dataset} has no labelled training photos. See `camit status {dataset}`."
+            f"{dataset} has no labelled training photos. "
+            f"See `camit status {command_line(dataset)}`."
         )
     return train, test
 

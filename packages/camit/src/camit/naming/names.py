@@ -1,12 +1,12 @@
 """Finds class names in free text: captions, and what a vision-language model answers."""
 
 import re
-import shlex
 import unicodedata
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from .._shared.names import readable, spellings
+from .._shared.shell import command_line
 
 _SHORT_FORMS = {"vw": ["volkswagen"], "chevy": ["chevrolet"], "mercedes": ["mercedes", "benz"]}
 NEW = "new"  # what a deployed model calls a photo of none of its classes
@@ -94,5 +94,5 @@ class Names:
 
 def how_to_merge(name: str, known: str, dataset: object = "DATASET") -> str:
     """The warning for one of `near_names`."""
-    command = shlex.join(["camit", "rename", str(dataset), name, known])
+    command = command_line("camit", "rename", dataset, name, known)
     return f"{name!r} is a new class, much like {known!r}. If they are one, run: {command}"

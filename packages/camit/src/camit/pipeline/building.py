@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._shared.errors import InputError, choose
+from .._shared.shell import command_line
 from ..dataset import status as funnel
 from ..dataset.boxes import boxes
 from ..dataset.periods import period_named
@@ -135,6 +136,7 @@ def find_faces(dataset: Path, *, alone: bool = True) -> None:
             return
     if not alone:  # the other processes of a launch would time out while they wait
         raise InputError(
-            f"Some photos are not searched for faces yet. Run `camit faces {dataset}` first."
+            f"Some photos are not searched for faces yet. "
+            f"Run `camit faces {command_line(dataset)}` first."
         )
     run_one(dataset, Faces.name)

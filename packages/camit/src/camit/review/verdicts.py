@@ -8,6 +8,7 @@ from typing import TypedDict
 
 from .._shared.errors import InputError
 from .._shared.results import ResultTable, percent
+from .._shared.shell import command_line
 from .._shared.stats import fleiss_kappa, krippendorff_alpha, wilson_interval
 from ..dataset import reviewing
 from ..dataset.catalog import Catalog
@@ -74,7 +75,9 @@ def summarise_verdicts(dataset: str | Path) -> Listing[Accuracy]:
 
 def summary(catalog: Catalog) -> Listing[Accuracy]:
     if not reviewing.has_verdicts(catalog):
-        raise InputError(f"Nobody has given a verdict yet. Run `camit review {catalog.folder}`.")
+        raise InputError(
+            f"Nobody has given a verdict yet. Run `camit review {command_line(catalog.folder)}`."
+        )
     judgements = reviewing.judgements(catalog)
     audited = [j._replace(correct=j.audited) for j in judgements if j.audited is not None]
     audit = _scores("random audit", audited)

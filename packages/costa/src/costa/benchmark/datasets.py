@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._shared.errors import InputError, argument
+from .._shared.shell import command_line
 from . import layouts
 from .download import Archive
 from .layouts import Listing
@@ -48,7 +49,7 @@ class Dataset:
         """List the set's images, with a warning if they are not as many as they should be."""
         folder = self.find(root)
         if folder is None:
-            fetch = f"Run `costa data {name} --download --data-root {root}`"
+            fetch = f"Run `costa data {name} --download --data-root {command_line(root)}`"
             how = fetch if self.archives else f"Get it from {self.source} and put it there"
             raise InputError(
                 f"{self.title} is not at {root / self.folders[0]}. "

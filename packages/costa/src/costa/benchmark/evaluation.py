@@ -10,6 +10,7 @@ import numpy as np
 from .. import metrics
 from .._shared.errors import InputError
 from .._shared.state import load_state, save_state
+from .._shared.threads import one_thread
 from ..methods import Method
 from ..methods.plus import CostaPlus
 from ..task import Answers
@@ -42,6 +43,7 @@ class Trace:
         }
 
 
+@one_thread()
 def evaluate(
     method: Method,
     episode: Episode,
@@ -80,6 +82,7 @@ def evaluate(
     return trace
 
 
+@one_thread()
 def second_pass(method: Method, episode: Episode, trace: Trace) -> Trace:
     """The answers of a method that has seen the whole stream, if it can give them again."""
     if not isinstance(method, CostaPlus):

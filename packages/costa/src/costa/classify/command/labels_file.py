@@ -11,6 +11,7 @@ from typing import IO, Self
 from ..._shared.console import say
 from ..._shared.errors import argument
 from ..._shared.filenames import unused
+from ..._shared.state import instead_of
 from ..labels import Label, boxes_path, write_labels
 
 
@@ -72,6 +73,13 @@ class LabelsFile:
         if self.is_pipe:
             return sys.stdout.buffer if str(self.path) == "-" else self.path.open("wb")
         _keep_if_edited(self.path)
+        try:
+            return self._replace()
+        except PermissionError:
+            self.path = instead_of(self.path)
+            return self._replace()
+
+    def _replace(self) -> IO[bytes]:
         earlier = _hidden(self.path, "earlier")
         if self.path.is_file():
             say(f"Replacing {self.path} with a row for each image of this run.")

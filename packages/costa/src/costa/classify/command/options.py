@@ -1,13 +1,13 @@
 """The options of ``costa classify``, and the command that goes on from them."""
 
 import os
-import shlex
-import subprocess
+import sys
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from ..._shared.errors import InputError, argument, choose
 from ..._shared.filenames import unused
+from ..._shared.shell import command_line
 from ..labelling.events import RULES
 
 CORRECTIONS = "corrections.csv"
@@ -108,9 +108,11 @@ class Options:
             elif value is not None and value != option.default:
                 for each in value if isinstance(value, list) else [value]:
                     words += [flag, str(each)]
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
         note = "  # with the same paths on stdin" if self.from_stdin else ""
-        return f"{join(['cd', str(Path.cwd())])} && {join(words)}{note}"
+        # Windows' PowerShell has no &&, and its cmd has no semicolon. Both take two lines.
+        then = "\n" if sys.platform == "win32" else " && "
+        enter = "pushd" if sys.platform == "win32" else "cd"  # cmd's cd stays on its drive
+        return f"{command_line(enter, Path.cwd())}{then}{command_line(*words)}{note}"
 
 
 def _operand(path: Path) -> str:

@@ -1,5 +1,7 @@
 """Lays photos out in folders by label, as links or copies. The originals never move.
 
+Where a symbolic link is not allowed it is a hard link, and failing that a copy.
+
 A record in the folder lists what is ours to move or remove. The plan is put on record before any
 file is made, and a copy gets its name only when it is whole, so a run that was killed is simply
 run again.
@@ -7,6 +9,7 @@ run again.
 
 import filecmp
 import shutil
+import stat
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,6 +18,7 @@ from pathlib import Path
 
 from ..._shared.errors import InputError, argument
 from ..._shared.filenames import distinct_name
+from ..._shared.outputs import is_read_only
 from ..._shared.state import load_state, locked, save_state, writing_to
 from ..labels import Label
 
@@ -60,7 +64,11 @@ def arrange(
             check_outside(parent, inputs)
         _save(record, [*before, *plan])
         # A copy never becomes a link: the card that it came from may be wiped next.
-        copied = {photo for photo, place in before if _is_copy(folder / place)}
+        copied = {
+            photo
+            for photo, place in before
+            if _is_copy(folder / place) and not _is_link(folder / place, Path(photo))
+        }
         for photo, place in plan:
             _make(Path(photo), folder / place, folder / _DRAFT, copy or photo in copied)
         placed, photos = set(plan), {photo for photo, _ in plan}
@@ -140,30 +148,42 @@ def _plan(
 
 
 def _make(photo: Path, target: Path, draft: Path, copy: bool) -> None:
-    if target.exists() and target.is_symlink() != copy:
+    if target.exists() and not (copy and _is_link(target, photo)):
         return
     if target.resolve() == photo and not target.is_symlink():  # it is the original itself
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     draft.unlink(missing_ok=True)
     try:
-        if copy:
+        if copy or not _link(draft, photo):
             with writing_to(target):
                 shutil.copy2(photo, draft)
-        else:
-            _link(draft, photo)
+            _make_writable(draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _link(link: Path, photo: Path) -> None:
-    try:
+def _link(link: Path, photo: Path) -> bool:
+    """Whether a link could be made. Windows allows few users a symbolic one, and FAT has none."""
+    with suppress(OSError):
         link.symlink_to(photo)
-    except OSError as error:
-        raise InputError(
-            f"Cannot make links in {link.parent} ({error.strerror}). Use {argument('copy')}."
-        ) from None
+        return True
+    with suppress(OSError):
+        if not is_read_only(photo):  # a hard link shares the flag, and could not be removed
+            link.hardlink_to(photo)
+            return True
+    return False
+
+
+def _make_writable(copy: Path) -> None:
+    """Windows neither replaces nor removes a file that is read-only."""
+    with suppress(OSError):
+        copy.chmod(copy.stat().st_mode | stat.S_IWUSR)
+
+
+def _is_link(path: Path, photo: Path) -> bool:
+    return path.is_symlink() or (photo.exists() and path.samefile(photo))
 
 
 def _clear(folder: Path, old: Placement, *, moved: bool) -> bool:
@@ -181,6 +201,8 @@ def _clear(folder: Path, old: Placement, *, moved: bool) -> bool:
         return True
     elif target.exists() and not moved:
         return False
+    if _is_copy(target) and not _is_link(target, photo):
+        _make_writable(target)
     target.unlink()
     with suppress(OSError):  # stops at the first folder that is not empty
         for parent in Path(old[1]).parents[:-1]:

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..._shared.outputs import is_read_only
-from ..._shared.state import atomic_write, remove_drafts
+from ..._shared.state import atomic_write
 from ..._shared.vision.images import RAW_SUFFIXES
 from ...names import UNKNOWN_NAME
 from ..labels import Label
@@ -34,9 +34,6 @@ def write_sidecars(labels: Iterable[Label]) -> int:
 
     A sidecar that is not XMP, or cannot be written, is named and left as it is.
     """
-    labels = list(labels)
-    for folder in {Path(label.item).parent for label in labels}:
-        remove_drafts(folder, ".xmp")
     written = 0
     for label in labels:
         photo = Path(label.item)

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from lxml import etree
 from PIL import ExifTags, IptcImagePlugin
@@ -20,12 +21,11 @@ NAMESPACES = {
     "costa": "urn:shiftkit:costa:1.0#",
 }
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# In a sidecar, develop settings would be applied a second time, and the note would lead nowhere.
-_ONLY_FOR_THE_FILE = (
-    "{http://ns.adobe.com/camera-raw-settings/1.0/}*",
-    "{http://darktable.sf.net/}*",
-    "{http://ns.adobe.com/xmp/note/}*",
-)
+# A program that finds a sidecar prefers it, so it must hold these. Anything else would do harm:
+# Immich would take a stale date from it, and darktable would develop the photo twice.
+_COPIED = (
+    "dc:subject", "lr:hierarchicalSubject", "digiKam:TagsList", "dc:description", "xmp:Rating",
+)  # fmt: skip
 _CONTAINERS = {"digiKam:TagsList": "rdf:Seq", "dc:description": "rdf:Alt"}
 _IPTC_KEYWORDS, _IPTC_CAPTION = (2, 25), (2, 120)
 _BLANK = '<x:xmpmeta xmlns:x="{x}"><rdf:RDF xmlns:rdf="{rdf}"/></x:xmpmeta>'.format(**NAMESPACES)
@@ -48,15 +48,25 @@ class Packet:
 
     @classmethod
     def from_photo(cls, photo: Path) -> "Packet":
-        """The photo's own XMP, with the keywords, caption and rating of its IPTC and EXIF."""
+        """The keywords, caption and rating of the photo's own XMP, IPTC and EXIF."""
         packet = cls(b"")
         with suppress(UnreadableImage), open_header(photo) as image:
             with suppress(ValueError):
-                packet = cls((image.info.get("xmp") or b"").rstrip(b"\0"))
-            etree.strip_elements(packet._document, *_ONLY_FOR_THE_FILE)
-            etree.strip_attributes(packet._document, *_ONLY_FOR_THE_FILE)
+                packet._copy_from(cls((image.info.get("xmp") or b"").rstrip(b"\0")))
             packet._add_older_metadata(image)
         return packet
+
+    def _copy_from(self, other: "Packet") -> None:
+        for name in _COPIED:
+            for value in other._find(name)[:1]:
+                field = _child(self._description(), name)
+                field.text = value if isinstance(value, str) else value.text
+                field.extend(() if isinstance(value, str) else value)
+
+    def _find(self, name: str) -> list[Any]:
+        """A property's elements, or its text where it is written as an attribute."""
+        path = f"rdf:Description/{name} | rdf:Description/@{name}"
+        return self._rdf.xpath(path, namespaces=NAMESPACES)
 
     def _add_older_metadata(self, image: ImageFile) -> None:
         iptc = IptcImagePlugin.getiptcinfo(image) or {}
@@ -70,8 +80,7 @@ class Packet:
             _child(self._description(), "xmp:Rating").text = str(rating)
 
     def has(self, name: str) -> bool:
-        path = f"rdf:Description/{name} | rdf:Description/@{name}"
-        return bool(self._rdf.xpath(path, namespaces=NAMESPACES))
+        return bool(self._find(name))
 
     def values(self, name: str) -> list[str]:
         if not self.has(name):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._shared.errors import InputError, argument, choose
 from ..._shared.state import uninterrupted
+from ..._shared.threads import one_thread
 from ..._shared.vision.loader import batched
 from ...inputs.encoders import Encoders
 from ...inputs.image_sets import StoredSet
@@ -98,7 +99,8 @@ class Labeller:
         if self._started_with and task.appearance_width != self.appearance_width:
             raise InputError("These examples lack the second view that the state was learned with.")
         learned = method.state_dict() if self._started_with else None
-        method.start(task)
+        with one_thread():
+            method.start(task)
         if learned and isinstance(method, CostaPlus):
             method.carry_over(learned)
         self.task = task
@@ -170,7 +172,7 @@ class Labeller:
         def frozen() -> np.ndarray:
             return softmax(task.logits(batch.features))
 
-        with uninterrupted():
+        with uninterrupted(), one_thread():
             if learn:
                 answers = method.step(batch)
             elif isinstance(method, CostaPlus):

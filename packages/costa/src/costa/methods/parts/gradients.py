@@ -22,7 +22,7 @@ _NEEDS_PHOTOS = "{} changes the model, so it needs photos. Give folders, not sto
 def encoder_of(task: Task, method: str) -> "Encoder":
     if task.embedder is None:
         raise InputError(_NEEDS_PHOTOS.format(method))
-    return task.embedder.encoder
+    return task.embedder.exact_encoder
 
 
 def pixels_of(batch: Batch, encoder: "Encoder") -> np.ndarray:
