@@ -1,6 +1,8 @@
 import json
 import math
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -92,7 +94,7 @@ def test_a_method_is_explained_once_and_backticks_become_code():
     assert "Run <code>a &lt;b&gt;</code>." in page
 
 
-def test_a_phone_gets_full_size_text_and_no_sideways_scroll(browser):
+def test_a_phone_gets_legible_text_and_only_tables_and_figures_scroll(browser):
     report = Report("t", "s", {"a_long_name_of_a_setting" * 2: "its value"})
     report.table(ResultTable("Wide", ["column"] * 20, [["100.0"] * 20]))
     with report.figure("Panels") as figure:
@@ -105,9 +107,9 @@ def test_a_phone_gets_full_size_text_and_no_sideways_scroll(browser):
     page = browser.new_page(viewport={"width": 390, "height": 800})
     page.goto(Path("report.html").resolve().as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert page.locator(".plot").evaluate("plot => plot.width / plot.naturalWidth") > 0.95
+    assert page.locator(".plot").evaluate("plot => plot.width / plot.naturalWidth") >= 0.75
     assert page.locator(".settings td").nth(1).bounding_box()["height"] < 30
-    page.locator(".scroll").evaluate("table => table.scrollLeft = 300")
+    page.locator(".scroll").first.evaluate("table => table.scrollLeft = 300")
     assert page.locator(".scroll td").first.bounding_box()["x"] >= 0
 
 
@@ -118,3 +120,35 @@ def test_the_terminal_is_brief_and_few_seeds_get_no_p(capsys):
     assert [word in printed for word in ("near", "far", "0.03")] == [True, False, False]
     show(table.with_p_values_for(6), "csv")
     assert "far,0.25" in capsys.readouterr().out
+
+
+PAPER = ResultTable(
+    "Scores & κ",
+    ["Set", "Method", "Accuracy, %", "Error"],
+    [
+        ["a", "[x]_1 ~ 5%", "9.5 ± 0.1", "2"],
+        ["", "*y #{", "10.0 ± 3.0", "1,000"],
+        ["b", "é^\\", "n/a", "−1"],
+        ["b", "α × φ ≥ $", "1.0", "−1"],
+    ],
+    "See `--top`.",
+    labels=2,
+    highest=["Accuracy, %"],
+    lowest=["Error"],
+    short={"Accuracy, %": "Acc."},
+)
+
+
+def test_the_best_of_each_group_is_bold():
+    assert PAPER.best_cells() == {(1, 2), (0, 3)}
+    assert "| **10.0 ± 3.0** |" in PAPER.markdown()
+    assert r"\textbf{10.0 $\pm$ 3.0}" in PAPER.latex()
+    assert "Method & Acc. & Error" in PAPER.latex()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_a_paper_s_table_compiles():
+    opening = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    Path("t.tex").write_text(opening + PAPER.latex() + r"\end{document}", "utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], check=True, stdin=subprocess.DEVNULL)
+    assert "Overfull" not in Path("t.log").read_text(errors="replace")

@@ -281,3 +281,59 @@ def test_years():
     spellings = ["2016", "2,016", "2016-05-03T10:00:00+0200", "03/05/2016", "May 3, 2016"]
     assert {parse_year(cell) for cell in spellings} == {2016}
     assert {parse_year(cell) for cell in ("16", "2015-2016", "42493", "soon", "")} == {None}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model_class,class,family,species\nfox,mammalia,a,vulpes\nowl,aves,b,bubo",
+        "scientificName,vernacularName\nVulpes,fox\nBubo,owl",
+        "fox,0\nowl,1",
+        "0 fox\n1 owl",
+        "n01847000 fox\nn01537544 owl",
+    ],
+)
+def test_class_lists_as_tools_write_them(text):
+    Path("names").write_text(text)
+    assert read_names(Path("names")) == ["fox", "owl"]
+
+
+@pytest.mark.parametrize(
+    "text", ["nc: 2\nnames: [fox, owl]", '{\n"0": "fox"\n}', "- fox\n- owl", "fox,red\nowl,grey"]
+)
+def test_a_file_of_another_shape_is_no_class_list(text):
+    Path("names").write_text(text)
+    with pytest.raises(InputError, match=r"YAML|several columns"):
+        read_names(Path("names"))
+
+
+def test_numbers_that_are_part_of_the_names_stay():
+    Path("names").write_text("1 Series\n2 Series\n3 Series")
+    assert read_names(Path("names")) == ["1 Series", "2 Series", "3 Series"]
+
+
+@pytest.mark.parametrize("second", ["UInt8,Nullable(Float64),String", "--,---,--", "cm,kg,"])
+def test_a_second_row_of_header_is_no_data(second):
+    Path("t.csv").write_text(f"a,b,c\n{second}\n" + "1,2.5,x\n" * 12)
+    with open_table(Path("t.csv")) as table:
+        assert [row.cells for row in table] == [["1", "2.5", "x"]] * 12
+        assert "line 2" in table.notes[0]
+
+
+def test_pandas_s_index_comes_first_and_its_durations_are_seconds():
+    import pandas as pd
+
+    frame = pd.DataFrame({"id": [7], "stay": [pd.Timedelta("26h 1.5s")], "label": ["a"]})
+    frame.set_index("id").to_parquet("t.parquet", index=True)
+    frame.to_csv("t.csv", index=False)
+    for name in ("t.parquet", "t.csv"):
+        with open_table(Path(name)) as table:
+            assert table.columns == ["id", "stay", "label"]
+            assert NumberStyle().parse(next(iter(table)).cells[1]) == 26 * 3600 + 1.5
+
+
+@pytest.mark.parametrize("cell", ["Mar 1, 2024 @ 13:19:20.000", "01-MAR-24 01.19.20.000000000 PM"])
+def test_kibana_s_and_oracle_s_times(cell):
+    from shiftkit.tables.dates import parse_time
+
+    assert parse_time(cell, False) == datetime(2024, 3, 1, 13, 19, 20)

@@ -187,3 +187,83 @@ assert (data["nc"], sum(len(one["cls"]) for one in labels)) == (5, 36)
         for folder in ("converted/labels", "yolo/labels")
     )
     assert (len(ours), converted) == (108, ours)
+
+
+B = (40, 30, 90, 50)
+
+
+@pytest.mark.parametrize(
+    ("table", "columns", "year", "box"),
+    [
+        ("path,label,year,seen\na.jpg,van,2001,2015-03-02", {"date": "seen"}, 2015, None),
+        ("path,label,date\na.jpg,van,21/05/19 10:00:00", {}, 2019, None),
+        ("image,species,class,x,y,width,height\na.jpg,van,aves,40,30,50,20", {}, 2020, B),
+        ("label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
+         "van,40,30,50,20,a.jpg,100,60", {}, 2020, B),
+        ("relative_path,label,bbox_left,bbox_top,bbox_right,bbox_bottom\na.jpg,van,40,30,90,50",
+         {"path": "relative_path"}, 2020, B),
+        ('path,label,xywh,own\na.jpg,van,"[1,1,2,2]","[40,30,90,50]"', {"xyxy": "own"}, 2020, B),
+    ],
+)  # fmt: skip
+def test_columns_under_other_names_and_the_user_s_word_on_them(table, columns, year, box, sql):
+    photo("a.jpg")
+    Path("t.csv").write_text(table)
+    camit.import_photos("ds", "t.csv", columns=columns, year=2020)
+    rows = sql("SELECT year, given, x1, y1, x2, y2 FROM boxes JOIN photos ON photo = photos.id")
+    assert rows == [(year, "van", *(box or [None] * 4))]
+
+
+def test_the_photo_s_address_wins_over_its_page_s(sql):
+    Path("t.csv").write_text("url,image_url,observed_on\nhttp://a.test/1,http://a.test/1.jpg,2016")
+    camit.import_photos("ds", "t.csv")
+    assert sql("SELECT url, year FROM photos") == [("http://a.test/1.jpg", 2016)]
+
+
+def test_boxes_and_files_that_are_not_read_are_named(refused):
+    photo("in/JPEGImages/a.jpg")
+    Path("t.csv").write_text("path,label,x_center,y_center\nin/JPEGImages/a.jpg,van,1,2")
+    with pytest.warns(UserWarning, match="x_center, y_center may hold boxes"):
+        camit.import_photos("other", "t.csv", year=2019)
+    Path("in/notes.csv").write_text("photo,kind")
+    with pytest.warns(UserWarning, match=r"notes\.csv"):
+        camit.import_photos("ds", "in", year=2019)
+    assert found("label") == [(None,)]
+    Path("in/a.xml").write_text("<annotation><object><name>van</name></object></annotation>")
+    assert "VOC" in refused("camit", "import", "ds", "in", "--year", 2019)
+    Path("in/a.xml").rename("in/a.json").write_text('{"shapes": []}')
+    assert "LabelMe" in refused("camit", "import", "ds", "in", "--year", 2019)
+    assert "--column path=" in refused("camit", "import", "ds", write("u.csv", "name,label\na,b"))
+
+
+def write(path, text):
+    Path(path).write_text(text)
+    return path
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_layout_by_split_keeps_its_labels_and_its_split(listed):
+    for side in ("train", "val"):
+        photo(f"in/{side}/a.jpg" if listed else f"in/{side}/van/a.jpg")
+        if listed:
+            write(f"in/{side}/metadata.csv", "file_name,label\na.jpg,van")
+    camit.import_photos("ds", "in", year=2019)
+    assert found("label", "split") == [("van", "train"), ("van", "test")]
+
+
+def test_a_sidecar_s_date_wins_over_the_camera_s():
+    exif = Image.Exif()
+    exif.get_ifd(0x8769)[0x9003] = "2012:01:01 00:00:00"
+    Path("in").mkdir()
+    scene(0).save("in/a.jpg", exif=exif)
+    write("in/a.jpg.xmp", "<exif:DateTimeOriginal>2021-06-10T09:00:00</exif:DateTimeOriginal>")
+    camit.import_photos("ds", "in")
+    assert found("year") == [(2021,)]
+
+
+def test_an_outline_along_the_border_is_no_keypoints(sql):
+    photo("in/images/a.jpg")
+    Path("in/labels").mkdir()
+    write("in/labels/a.txt", "0 0.2 0.5 0.4 0 0.8 0 1 0.5 0.6 1")
+    write("in/data.yaml", "names: [van]")
+    camit.import_photos("ds", "in", year=2019)
+    assert sql("SELECT x1, y1, x2, y2 FROM boxes") == [(20, 0, 100, 60)]

@@ -138,3 +138,13 @@ def test_a_group_near_one_class_is_offered_as_that_class(world, command):
     rows = [(row["label"], row["suggestion"]) for row in read()]
     assert set(rows[200:230]) == {("unknown", "class 0")}
     assert set(rows[230:]) == {("unknown", "")}
+
+
+def test_true_labels_and_corrections_as_other_tools_list_them(classify):
+    rows = "0.png,red,red\n1.png,red,red\n1.png,red,blue\n2.png,red,NA\n"
+    Path("truth.csv").write_text(f"File,RelativePath,Species\n{rows}")
+    printed = classify(*RUN, "--truth", "truth.csv", "--json", "out.json")
+    assert "red/1.png has two true labels" in printed.err
+    assert json.loads(Path("out.json").read_text())["accuracy"]["photos"] == 1
+    Path("fix.csv").write_text("filepath,label\nred/0.png,blue\n")
+    assert "from 1 correction" in classify(*RUN, "--corrections", "fix.csv").err

@@ -257,3 +257,41 @@ def test_earlier_labels_outlast_an_edit_a_full_disk_and_a_wrong_output(
     monkeypatch.setattr("costa.classify.command.labels_file.write_labels", full)
     assert "No space" in refused(*run, "--top", 2)
     assert Path("labels.csv").read_text() == before
+
+
+def test_pytorch_wildlife_counts_from_0_and_measures_the_stored_pixels():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = photo("a.jpg", exif=exif)
+    found = [{"category": category, **FOUND[0]} for category in "01"]
+    timelapse = {"detection_categories": None, "images": [{"file": "a.jpg", "detections": found}]}
+    both = {"bbox": [[200, 100, 360, 220]] * 2, "det_category": [0, 1], "det_confidence": [1, 1]}
+    classified = {"det_categories": None, "annotations": [{"img_id": "a.jpg", **both}]}
+    for document in (timelapse, classified):
+        Path("boxes.json").write_text(json.dumps(document))
+        with pytest.warns(UserWarning, match="on their side"):
+            subjects = ListedBoxes(Path("boxes.json"))(path)
+        assert [subject.category for subject in subjects] == ["animal", "person"]
+        assert subjects[0].box == pytest.approx((300 - BOX[3], BOX[0], 300 - BOX[1], BOX[2]), abs=1)
+
+
+def test_a_box_that_a_person_checked_is_kept_at_any_confidence():
+    faint = {"conf": 0.01, "bbox": SHARES}
+    document = {"images": [{"file": "a.jpg", "detections": [faint, {**faint, "verified": True}]}]}
+    assert listed(document)(photo("a.jpg")) == [BOX]
+
+
+def test_a_new_sidecar_takes_keywords_and_rating_and_no_date():
+    own = (
+        '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
+        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description '
+        'xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmlns:dc="http://purl.org/dc/elements/1.1/" '
+        'xmp:Rating="4" xmp:CreateDate="2001-01-01">'
+        "<dc:subject><rdf:Bag><rdf:li>trip</rdf:li></rdf:Bag></dc:subject>"
+        "</rdf:Description></rdf:RDF></x:xmpmeta>"
+    )
+    xmp.tag(Path("a.jpg.xmp"), ["fox"], photo("a.jpg", xmp=own.encode()))
+    written = Path("a.jpg.xmp").read_bytes()
+    assert Packet(written).values("dc:subject") == ["trip", "fox"]
+    assert b">4</xmp:Rating>" in written
+    assert b"2001" not in written

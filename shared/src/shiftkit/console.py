@@ -51,7 +51,8 @@ def progress(description: str, total: int | None) -> Iterator[Callable[..., None
 def show(table: "ResultTable", form: str = "text") -> None:
     """Print a table as ``text``, ``markdown``, ``csv`` or ``latex``."""
     if form != "text":
-        say(f"{table.title}. {table.note}")
+        if form != "latex":  # which has them in its caption
+            say(f"{table.title}. {table.note}")
         print(getattr(table, form)())
         return
     columns = (
@@ -59,9 +60,10 @@ def show(table: "ResultTable", form: str = "text") -> None:
         for i, name in enumerate(table.columns)
     )
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    rows = table.rows if table.brief is None else [table.rows[i] for i in table.brief]
-    for row in rows:
-        grid.add_row(*map(Text, row))
+    rows, best = range(len(table.rows)) if table.brief is None else table.brief, table.best_cells()
+    for i in rows:
+        cells = enumerate(table.rows[i])
+        grid.add_row(*(Text(cell, "bold" if (i, j) in best else "") for j, cell in cells))
     # A wide console, because a figure cut to fit is worse than a line that wraps.
     console = Console(width=400, markup=False, highlight=False, emoji=False)
     console.print(f"\n{table.title}", style="bold")

@@ -36,7 +36,7 @@ METHODS = {
     "adaneg": "AdaNeg: NegLabel with a memory of images under each word.",
     "tda": "TDA: corrects the frozen model from a cache of the images that it was sure of.",
     "dpe": "DPE: adapts a text and an image prototype of each class.",
-    "costa": "COSTA as published: a detector filters the stream, and the rest refines the classes.",
+    "costa": "Our reconstruction of COSTA: a detector filters the stream, and the rest adapts.",
     "costa-plus": "Our method, and the default of `costa classify`.",
     "fixed-threshold": "The nearest class, with one fixed threshold and no adaptation.",
     "tent": "Tent: tunes the encoder's normalisation layers to make its answers surer.",

@@ -18,7 +18,6 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from .glossary import METHOD_COLUMNS, METHODS, TERMS
-from .narrow import make_narrow
 from .results import ResultTable, environment, plain
 from .state import atomic_write
 
@@ -96,16 +95,14 @@ class Report:
 
     @contextmanager
     def figure(self, title: str, note: str = "", *, height: float = 3.2) -> Iterator[Figure]:
-        """Draw on a figure in the house style. It joins the page, wide and narrow, at the end."""
+        """Draw on a figure in the house style. It joins the page at the end of the block."""
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure = Figure(figsize=(10, height), layout="constrained")
             yield figure
-            wide = _svg(figure)
+            svg = _svg(figure)
             words = [text.get_text() for text in figure.findobj(Text)]
-            make_narrow(figure)
-            narrow = _svg(figure)
-        self._add(title, note, words, svg=wide, narrow_svg=narrow)
+        self._add(title, note, words, svg=svg)
 
     def gallery(self, title: str, pictures: Sequence[Picture], note: str = "") -> None:
         """Add a grid of pictures."""
@@ -125,6 +122,10 @@ class Report:
         templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
         templates.filters["split_code"] = re.compile("`([^`]+)`").split
+        templates.filters["split_spread"] = lambda cell: [
+            *re.split(r" (?=[±(])", cell, maxsplit=1),
+            "",
+        ][:2]
         template = Path(__file__).with_name("report.html").read_text("utf-8")
         page = templates.from_string(template).render(
             report=self,

@@ -5,8 +5,9 @@ import math
 import os
 import platform
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -21,6 +22,9 @@ from .tables import csv_line
 JSON_VERSION = 1
 # With n pairs, Wilcoxon's two-sided p is at least 2 / 2ⁿ, which is below 0.05 only from 6 on.
 MIN_PAIRS_FOR_P = 6
+# What "±" means in every table.
+PLUS_MINUS = "± is half the width of the mean's 95% t interval."
+_FIGURE = re.compile(r"[-+−]?\d[\d,]*(\.\d+)?")
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -28,10 +32,38 @@ _LATEX = {
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
-    "±": r"$\pm$",
-    "α": r"$\alpha$",
-    "β": r"$\beta$",
-    "φ": r"$\phi$",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's end, these two would be read as its options
+    "*": "{*}",
+    "`": "",
+    "−": "$-$",
+    "²": "$^2$",
+    **{
+        mark: f"$\\{name}$"
+        for mark, name in zip(
+            "±×≤≥≈→Δαβγθκλμστφ",
+            [
+                "pm",
+                "times",
+                "leq",
+                "geq",
+                "approx",
+                "rightarrow",
+                "Delta",
+                "alpha",
+                "beta",
+                "gamma",
+                "theta",
+                "kappa",
+                "lambda",
+                "mu",
+                "sigma",
+                "tau",
+                "phi",
+            ],
+            strict=True,
+        )
+    },
 }
 
 
@@ -39,7 +71,12 @@ _LATEX = {
 class ResultTable:
     """Formatted cells. The first `labels` columns are text and the rest are figures.
 
-    If `brief` is given, the terminal shows only the rows at those positions.
+    Attributes:
+        brief: The positions of the rows that the terminal shows, if not all.
+        highest: The columns whose highest figure is the best, and is set in bold. Rows compete if
+            they differ in no label but the last, as the methods on one data set do.
+        lowest: Likewise, for columns such as an error.
+        short: Shorter heads for some columns, for a paper's table.
     """
 
     title: str
@@ -48,6 +85,28 @@ class ResultTable:
     note: str = ""
     labels: int = 1
     brief: Sequence[int] | None = None
+    highest: Collection[str] = ()
+    lowest: Collection[str] = ()
+    short: Mapping[str, str] = field(default_factory=dict)
+
+    def best_cells(self) -> set[tuple[int, int]]:
+        """The row and the column of each figure in bold. A column of equal figures has none."""
+        rivals: dict[tuple[object, ...], dict[tuple[int, int], float]] = defaultdict(dict)
+        group: Sequence[str] = ()
+        for i, row in enumerate(self.rows):
+            labels = row[: max(self.labels - 1, 0)]
+            group = labels if any(labels) else group  # an empty label repeats the one above
+            for j, name in enumerate(self.columns):
+                sign = (name in self.highest) - (name in self.lowest)
+                if sign and (found := _FIGURE.match(row[j])):
+                    figure = float(found[0].replace(",", "").replace("−", "-"))
+                    rivals[j, *group][i, j] = sign * figure
+        return {
+            cell
+            for figures in rivals.values()
+            for cell, figure in figures.items()
+            if figure == max(figures.values()) > min(figures.values())
+        }
 
     def with_p_values_for(
         self, pairs: int, columns: Sequence[str] = ("p", "Holm p"), unit: str = "seeds"
@@ -71,22 +130,46 @@ class ResultTable:
         return "".join(csv_line(row) for row in (self.columns, *self.rows))
 
     def markdown(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            escaped = (re.sub(r"([\\|*`<\[])", r"\\\1", " ".join(cell.split())) for cell in cells)
-            return f"| {' | '.join(escaped)} |\n"
+        def escape(cell: str) -> str:
+            return re.sub(r"([\\|*`<\[])", r"\\\1", " ".join(cell.split()))
 
         rule = ["---" if i < self.labels else "--:" for i in range(len(self.columns))]
-        return "".join(line(row) for row in (self.columns, rule, *self.rows))
+        rows = (map(escape, self.columns), rule, *self._cells(escape, "**{}**"))
+        return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
     def latex(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + " \\\\\n"
+        """A whole ``table`` with its caption. It needs the package booktabs."""
 
-        alignment = "l" * self.labels + "r" * (len(self.columns) - self.labels)
-        return (
-            f"\\begin{{tabular}}{{{alignment}}}\n\\toprule\n{line(self.columns)}\\midrule\n"
-            f"{''.join(map(line, self.rows))}\\bottomrule\n\\end{{tabular}}\n"
+        def escape(text: str) -> str:
+            return " ".join(text.split()).translate(str.maketrans(_LATEX))
+
+        heads = [escape(self.short.get(name, name)) for name in self.columns]
+        head, *body = (
+            " & ".join(row) + r" \\" for row in (heads, *self._cells(escape, r"\textbf{{{}}}"))
         )
+        caption = f"{self.title}. {self.note}" + " The best is in bold." * bool(self.best_cells())
+        alignment = "l" * self.labels + "r" * (len(self.columns) - self.labels)
+        lines = [
+            r"\begin{table}",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{escape(caption)}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            head,
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "".join(f"{line}\n" for line in lines)
+
+    def _cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        best = self.best_cells()
+        return [
+            [(bold if (i, j) in best else "{}").format(escape(cell)) for j, cell in enumerate(row)]
+            for i, row in enumerate(self.rows)
+        ]
 
 
 def percent(value: float, spread: float = math.nan) -> str:

@@ -3,7 +3,8 @@
 from ..names import clean_name
 from .class_list import read_names
 from .feed import Feed
-from .labels import is_label, label_key, may_be_gap, near_key
+from .labels import is_label, label_key, may_be_gap, near_key, truth_value
+from .photos import PhotoTable, open_photo_table
 from .reader import open_table, read_lines, read_text
 from .records import flatten
 from .table import Row, Table, loose
@@ -14,6 +15,7 @@ from .writer import csv_line
 __all__ = [
     "Feed",
     "NumberStyle",
+    "PhotoTable",
     "Row",
     "Table",
     "assuming_encoding",
@@ -26,9 +28,11 @@ __all__ = [
     "loose",
     "may_be_gap",
     "near_key",
+    "open_photo_table",
     "open_table",
     "parse_year",
     "read_lines",
     "read_names",
     "read_text",
+    "truth_value",
 ]

@@ -16,6 +16,8 @@ _LOOKS_LIKE_TIME = re.compile(
     rf"|{_MONTH}\.? \d{{1,2}}\b.*\d",
     re.IGNORECASE,
 )
+_DOTTED_CLOCK = re.compile(r"(?<=\d[ -])(\d\d?)\.(\d\d)\.(\d\d)(?!\d)")
+_SHORT_YEAR = re.compile(r"\d\d?(?:([/.])\d\d?\1|-[A-Za-z]{3}-)(?=(\d\d)(?: |$))")
 _LONGEST_TIME = 60  # characters
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)?(\d\d)?)?")
 # From 1970 to 2100. An earlier day number, such as 20160, is more likely a mistyped year.
@@ -68,6 +70,18 @@ def compact_time(cell: str) -> datetime | None:
         return datetime(year, month, day, hour, minute, second)
     except ValueError:
         return None
+
+
+def with_century(cell: str) -> str:
+    """A past date with its two-digit year, which comes last, written out. Any other cell as it is.
+
+    >>> with_century("21/05/19 10:00"), with_century("01-MAR-98"), with_century("2019-05-21")
+    ('21/05/2019 10:00', '01-MAR-1998', '2019-05-21')
+    """
+    if not (found := _SHORT_YEAR.match(cell)):
+        return cell
+    century = "20" if int(found[2]) <= date.today().year % 100 else "19"
+    return f"{found[0]}{century}{cell[found.end() :]}"
 
 
 def day_comes_first(cells: Iterable[str]) -> bool | None:
@@ -135,6 +149,7 @@ def parse_time(cell: str, day_first: bool) -> datetime | None:
 def _parse(cell: str, day_first: bool, default: datetime) -> datetime | None:
     from dateutil import parser
 
+    cell = _DOTTED_CLOCK.sub(r"\1:\2:\3", cell.replace(" @ ", " "))  # Oracle's, and Kibana's
     swap = day_first and bool(_TWO_NUMBERS_FIRST.match(cell))  # a year first is followed by a month
     try:
         return parser.parse(cell, default=default, dayfirst=swap, ignoretz=True)

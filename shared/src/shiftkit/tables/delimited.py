@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
@@ -11,8 +11,8 @@ from .table import SAMPLE_ROWS, Row, Table, take
 from .values import looks_numeric
 from .writer import unguard
 
-# The comma comes late because it is also a decimal mark.
-_SEPARATORS = "\t;|,"
+_SEPARATORS = ["\t", ";", "|", ","]
+_SAMPLED_CHARACTERS = 20_000
 
 
 def read_delimited(
@@ -23,9 +23,7 @@ def read_delimited(
         separator = declared[1]
         head = ["\n", *head[1:]]
     else:
-        separator = max(_SEPARATORS, key=lambda candidate: _agreement(head, candidate))
-        if not _agreement(head, separator):
-            separator = " " if _is_spaced_numbers(head) else ","
+        separator = _find_separator(head) or (" " if _is_spaced_numbers(head) else ",")
     in_head = len(take(_records(head, separator), SAMPLE_ROWS))
     records = _records(chain(head, rest), separator)
     return table_under_header(name, take(records, in_head), records, expect, separator)
@@ -74,11 +72,11 @@ def _problem(error: csv.Error, lines: int) -> str:
     return too_long if lines == 1 else f"{too_long}, or a quote is not closed"
 
 
-def _agreement(lines: list[str], separator: str) -> int:
-    """How many lines this separator cuts into the same number of cells, two or more."""
-    widths = Counter(len(row.cells) for row in _records(lines, separator))
-    count = max((n for width, n in widths.items() if width > 1), default=0)
-    return count if count > 1 or widths.total() < 3 else 0
+def _find_separator(head: list[str]) -> str:
+    from clevercsv import Detector
+
+    dialect = Detector().detect("".join(head)[:_SAMPLED_CHARACTERS], delimiters=_SEPARATORS)
+    return dialect.delimiter if dialect else ""
 
 
 def _is_spaced_numbers(lines: list[str]) -> bool:

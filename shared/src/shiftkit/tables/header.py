@@ -7,12 +7,20 @@ from itertools import chain
 
 from ..errors import InputError
 from .table import Row, Table, fit_width, loose
-from .values import is_missing, looks_numeric
+from .values import NumberStyle, is_missing, looks_numeric
 
 _HEADER_WITHIN = 30  # rows
+_ROWS_TO_TELL = 10
 _LABEL_NAMES = {"label", "target", "class"}
 # NumPy starts its header with "# ". In "# of items" and alone, the mark means "number".
 _COMMENT_MARK = re.compile(r"^#+ *+(?!of\b|$)", re.IGNORECASE)
+# Under a header: sqlcmd's and psql's dashes, or a database's name of a type.
+_RULE_OR_TYPE = re.compile(
+    r"[-=+:]{2,}|(u?int|float|datetime|date|decimal|enum|(fixed)?string|n?(var)?char|nullable|array"
+    r"|lowcardinality|timestamp|numeric)\d*(\(.*\))?|(big|small|tiny)int|integer|double|real|text"
+    r"|bool(ean)?|uuid|object|category",
+    re.IGNORECASE,
+)
 
 
 def table_under_header(
@@ -35,6 +43,8 @@ def table_under_header(
         notes.append("Found no header, so the columns are named column_1, column_2 and so on.")
     elif _lacks_row_names(header, body):
         columns = ["", *columns]
+    elif body and _describes_columns(body[0], body[1:]):
+        notes.append(f"Passed over line {body.pop(0).line}, which holds types, units or a rule.")
     body = [row for row in body if row.cells != columns]
     rows = (
         row if row.problem else fit_width(row.line, row.cells, len(columns))
@@ -94,6 +104,22 @@ def _lacks_row_names(row: Row, below: list[Row]) -> bool:
         return False
     is_wider = all(_filled_width(other) == width + 1 for other in below)
     return is_wider and looks_numeric(below[0].cells[0])
+
+
+def _describes_columns(row: Row, below: list[Row]) -> bool:
+    """Whether the row under the header is more header, and no data."""
+
+    def is_rule_or_types(cells: list[str]) -> bool:
+        return len(cells) > 1 and all(map(_RULE_OR_TYPE.fullmatch, cells))
+
+    rows = [other.cells for other in below[:_HEADER_WITHIN] if len(other.cells) == len(row.cells)]
+    if not rows or is_rule_or_types(row.cells):
+        return bool(rows) and not is_rule_or_types(rows[0])
+    # Otherwise it has words above every column of numbers, as a row of units does.
+    columns = zip(row.cells, zip(*rows, strict=True), strict=True)
+    above = [cell for cell, column in columns if all(map(looks_numeric, column))]
+    is_word = (NumberStyle().parse(cell) is None and not looks_numeric(cell) for cell in above)
+    return len(rows) >= _ROWS_TO_TELL and len(above) > 1 and all(is_word)
 
 
 def _is_data(first: list[str], body: list[Row]) -> bool:

@@ -13,6 +13,10 @@ _DASHES = frozenset({"-", "--", "---", "–", "—", "−", "."})
 _CODE = re.compile(r"[A-Z]{2,5}|[A-Z][a-z]")  # of a region, a country or an element
 # Beside answers such as these, NA is R's mark for a gap.
 _ANSWERS = frozenset({"true", "false", "yes", "no", "up", "down", "ok", "pass", "fail"})
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
 
 
 def label_key(cell: str, decimal: str = ".") -> str:
@@ -60,3 +64,12 @@ def near_key(label: str) -> str:
     (True, False)
     """
     return name_key(unicodedata.normalize("NFKC", label).strip(" .,;:!?*'\""))
+
+
+def truth_value(cell: str) -> bool | None:
+    """What a cell means in a column that is known to hold booleans, in any database's spelling.
+
+    >>> [truth_value(cell) for cell in ("t", "FALSE", "1", "N", "maybe")]
+    [True, False, True, False, None]
+    """
+    return _BOOLEANS.get(label_key(cell).casefold())

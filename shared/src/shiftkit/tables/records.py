@@ -4,6 +4,7 @@ import base64
 import json
 import warnings
 from collections.abc import Collection, Iterator, Mapping
+from datetime import timedelta
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -42,7 +43,7 @@ def read_json_lines(
     sample = list(islice(records, sum(bool(line.strip()) for line in head)))
     if sample[0][1] is None:
         raise InputError(f"{name}, line {sample[0][0]}: expected one JSON object on each line.")
-    columns = dict.fromkeys(key for _, record in sample for key in record or ())
+    columns = dict.fromkeys(_key_order([record for _, record in sample if record]))
     present = set(map(loose, columns))
     columns |= dict.fromkeys(key for key in always if loose(key) not in present)
 
@@ -63,6 +64,22 @@ def read_json_lines(
             yield Row(number, [_text(record.get(key)) for key in columns])
 
     return Table(name, list(columns), rows(), ready=len(sample))
+
+
+def _key_order(records: list[dict[str, Any]]) -> list[str]:
+    """A key that only later lines have goes before the key that follows it there.
+
+    >>> _key_order([{"sum": 1, "fraud": 0}, {"sum": 2, "coupon": "A", "fraud": 1}])
+    ['sum', 'coupon', 'fraud']
+    """
+    order: list[str] = []
+    for keys in dict.fromkeys(map(tuple, records)):
+        known, following = set(order), None
+        for key in reversed(keys):
+            if key not in known:
+                order.insert(len(order) if following is None else order.index(following), key)
+            following = key
+    return order
 
 
 def _parse(line: str, whole: Collection[str] | None) -> dict[str, Any] | None:
@@ -98,6 +115,9 @@ def read_parquet(name: str, file: IO[bytes], whole: Collection[str] | None = Non
             yield from leaves(*pair)
 
     stored = [f for f in source.schema_arrow if not f.name.startswith("__index_level_")]
+    # pandas writes a named index after the columns, where it would be taken for the target.
+    index = (source.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+    stored.sort(key=lambda field: field.name not in index)
     fields = [leaf for field in stored for leaf, _ in leaves(field, pa.nulls(0, field.type))]
     columns = [field.name for field in fields]
 
@@ -118,6 +138,8 @@ def read_parquet(name: str, file: IO[bytes], whole: Collection[str] | None = Non
 def _text(value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, timedelta):
+        return str(value.total_seconds())
     if isinstance(value, bool | list | dict):
         return json.dumps(value, default=_inner_text, ensure_ascii=False)
     return str(value).strip()

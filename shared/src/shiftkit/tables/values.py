@@ -13,6 +13,8 @@ _MISSING = frozenset({
 # A number column may also leave a gap with these, which could be real names of categories.
 _NO_NUMBER = frozenset({"-", "--", "–", "—", ".", "none"})
 _DECORATION = str.maketrans("−", "-", "$€£¥ \u00a0\u202f'’")
+# As pandas and Python write it. Its value is in seconds.
+_DURATION = re.compile(r"(-?\d{1,9}) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
 _PATTERNS = {
     mark: re.compile(
         rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:{other}\d{{2,3}})*{other}\d{{3}}|\d+)(?:{own}\d*)?|{own}\d+)"
@@ -62,6 +64,9 @@ class NumberStyle:
                 return value if math.isfinite(value) else math.nan
         if is_missing(cell) or cell.lower() in _NO_NUMBER:
             return math.nan
+        if span := _DURATION.fullmatch(cell):
+            days, hours, minutes, seconds = map(float, span.groups())
+            return ((24 * days + hours) * 60 + minutes) * 60 + seconds
         text, factor = unicodedata.normalize("NFKC", cell).translate(_DECORATION), 1.0
         if text.endswith("-"):  # as ERP exports write it
             text = f"-{text[:-1]}"

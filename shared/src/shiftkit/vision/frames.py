@@ -1,8 +1,5 @@
 """Boxes that a tool measured in a photo's stored pixels, before EXIF turned it upright."""
 
-from pathlib import Path
-from typing import Any
-
 from .images import Corners
 
 Size = tuple[float, float]
@@ -31,9 +28,3 @@ def turn_upright(shares: Corners, orientation: int) -> Corners:
     if orientation in (3, 4, 7, 8):
         top, bottom = 1 - bottom, 1 - top
     return left, top, right, bottom
-
-
-def is_label_studio(path: Path, info: Any) -> bool:
-    """Label Studio draws on the upright photo, and may scale its boxes by the stored size."""
-    contributor = info.get("contributor") if isinstance(info, dict) else None
-    return contributor == "Label Studio" or (not contributor and path.name == "result.json")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._shared.tables import clean_name
 from .._shared.tables.dates import parse_date
-from .._shared.vision.frames import is_label_studio, is_sideways, turn_upright
+from .._shared.vision.coco import is_label_studio, read_annotations
+from .._shared.vision.frames import is_sideways, turn_upright
 from .._shared.vision.images import UnreadableImage, open_header, orientation_of, upright_size
 from ..dataset.records import Record
 from .dates import year_of
@@ -24,32 +24,28 @@ def read_coco(path: Path, photos: Path, values: Values) -> Iterator[Record]:
     part = path.stem.rpartition("_")[2]
     inner = ("", f"images/{part}", part, "images")
     folders = [*(top / each for top in (photos, photos.parent) for each in inner), path.parent]
-    names = {kind["id"]: clean_name(str(kind["name"])) for kind in values("categories.item")}
-    known = {image["id"]: _photo(image, folders) for image in values("images.item")}
+    known = {str(image["id"]): _photo(image, folders) for image in values("images.item")}
     sideways = {key: turn for key, photo in known.items() if (turn := _sideways_turn(photo))}
     is_stretched = bool(sideways) and is_label_studio(path, next(values("info"), None))
     file_split = split_in_name(path) or split_named(path.parent.name)
     left_out = dict(known)
-    for box in values("annotations.item"):
-        name, photo = names[box["category_id"]], known[box["image_id"]]
-        is_placed = box.get("bbox") or box.get("bbox_relative")
-        if not is_placed and name.lower() == "empty":
-            continue
-        left_out.pop(box["image_id"], None)
-        record = photo._replace(
-            given=None if name == "unknown" else name,
+    for key, name, placed, in_shares, box in read_annotations(
+        values("categories.item"), values("annotations.item")
+    ):
+        left_out.pop(key, None)
+        record = known[key]._replace(
+            given=None if name in ("", "unknown") else name,
             given_by=box.get("labelled_by"),
             split=split_named(box["split"] or "") if "split" in box else file_split,
         )
-        if not is_placed:
+        if not placed:
             yield record._replace(width=None, height=None)
             continue
-        x, y, w, h = map(float, is_placed)
-        corners = [x, y, x + w, y + h]
+        corners = list(placed)
         try:
-            if not box.get("bbox"):
-                record, corners = _from_shares(record, corners, box["image_id"] in sideways)
-            elif turn := sideways.get(box["image_id"]):
+            if in_shares:
+                record, corners = _from_shares(record, corners, key in sideways)
+            elif turn := sideways.get(key):
                 record, corners = _upright(record, corners, 1 if is_stretched else turn)
             yield with_corners(record, corners)
         except ValueError as error:

@@ -1,21 +1,18 @@
 """``camit import``: finds out what a source is, and adds its photos."""
 
-import json
 import os
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from .._shared.console import progress, say
 from .._shared.errors import InputError, argument
 from .._shared.names import name_key
-from .._shared.state import check_version
-from .._shared.tables import clean_name, parse_year
-from .._shared.vision.images import RAW_SUFFIXES, VIDEO_SUFFIXES, UnreadableImage, find_images
+from .._shared.tables import parse_year
+from .._shared.vision.images import UnreadableImage
 from ..dataset import suggestions
 from ..dataset.boxes import cells
 from ..dataset.catalog import FILE, Catalog
@@ -25,18 +22,14 @@ from ..dataset.suggestions import Suggestion
 from ..dataset.verdicts import settle_all
 from ..pipeline.opening import open_catalog
 from .annotations import read_annotations
-from .dates import Disagreements, folder_date, photo_date, refined
+from .dates import Disagreements, photo_date
 from .entries import with_corners
+from .folders import listed_files, read_folders
 from .manifests import read_manifest
-from .paths import on_disk, split_named
+from .paths import on_disk
 from .predictions import Predicted, holds_predictions, read_predictions
 from .yolo import is_yolo, read_yolo
 
-# An export's folder lists the files that hold its records.
-EXPORT_FILE, EXPORT_VERSION = ".camit-export.json", 2
-# Where Roboflow keeps its JSON, with and without splits.
-_COCO_FILES = ("_annotations.coco.json", "*/_annotations.coco.json")
-_CAMERA_FOLDER = re.compile(r"DCIM|[1-9]\d\d[A-Z_][A-Z\d_]{4}")  # such as 100CANON
 _WARNED, _LISTED = 10, 10_000
 _DATED_FOLDERS = 2  # of the folders above a listed photo, those that may be named for its year
 
@@ -115,12 +108,13 @@ def import_photos(
             records = _new_photos(catalog, predicted)
         elif not source.is_dir():
             records = read(source, base)
-        elif files := _listed_files(source):
-            records = (record for file in files for record in read(file, source.resolve()))
+        elif files := listed_files(source):
+            starts = (file.parent if file.stem == "metadata" else source for file in files)
+            records = chain.from_iterable(map(read, files, map(Path.resolve, starts)))
         elif is_yolo(source):
             records = read_yolo(source.resolve())
         else:
-            records = _from_folders(source.resolve(), year, result)
+            records = read_folders(source.resolve(), year, result.skip)
         catalog.begin_stage("import", {})
         records = _present(_dated(catalog, map(_as_on_disk, records), year, result), result)
         result.added, result.changed, result.same = add(catalog, records)
@@ -222,20 +216,6 @@ def _or_nothing(dataset: Path) -> Iterator[None]:
         raise
 
 
-def _listed_files(folder: Path) -> list[Path]:
-    """The files of an export, ours or Roboflow's, or of a hub download; none for mere photos."""
-    if not (index := folder / EXPORT_FILE).exists():
-        patterns = ("*.parquet", "data/*.parquet", "*_annotations.json", *_COCO_FILES)
-        return [file for pattern in patterns for file in sorted(folder.glob(pattern))]
-    try:
-        listed = json.loads(index.read_bytes())
-        version, files = int(listed["version"]), [folder / name for name in listed["files"]]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{index} is damaged. Import the files beside it one by one.") from None
-    check_version(index, version, EXPORT_VERSION)
-    return files
-
-
 def _present(records: Iterable[Record], result: Imported) -> Iterator[Record]:
     with progress("Importing", None) as advance:
         count = 0
@@ -260,49 +240,3 @@ def _warn_of_spellings(labels: Iterable[str]) -> None:
                 "If they are one, merge them with `camit rename`.",
                 stacklevel=3,
             )
-
-
-def _from_folders(root: Path, year: int | None, result: Imported) -> Iterator[Record]:
-    """``<class>/<year>/`` gives both, and ``<class>/`` the class if there is a `year`.
-
-    Any other photo is unlabelled, and dated by its EXIF.
-    """
-    is_export = cache(lambda folder: (folder / EXPORT_FILE).exists())
-    images, passed_over = find_images(root)
-    for problem in passed_over:
-        if Path(problem.item).suffix.lower() in RAW_SUFFIXES | VIDEO_SUFFIXES:
-            result.skip(problem)
-    unlabelled = 0
-    for path in images:
-        folders = path.relative_to(root).parts[:-1]
-        if any(map(is_export, path.parents[: len(folders)])):
-            continue
-        try:
-            if re.search("[\ud800-\udfff]", str(path)):
-                raise UnreadableImage(path, "its name is not valid Unicode; rename it")
-            if not path.is_file() or not path.stat().st_size:
-                raise UnreadableImage(path, "an empty file, or a link to none")
-            # Lightroom files photos as 2019/2019-05-31, where 2019 is no class.
-            has_class = len(folders) > 1 and not folders[1].startswith(f"{folders[0]}-")
-            if has_class and (when := folder_date(folders[1])):
-                label = clean_name(folders[0])
-                yield Record(str(path), given=label, **refined(when, path)._asdict())
-            elif year and len(folders) == 1 and _may_be_a_class(folders[0]):
-                when = photo_date(path, folders, year)
-                yield Record(str(path), given=clean_name(folders[0]), **when._asdict())
-            else:
-                when = photo_date(path, folders, year)
-                unlabelled += 1
-                yield Record(str(path), **when._asdict())
-        except UnreadableImage as problem:
-            result.skip(problem)
-    if unlabelled:
-        say(
-            f"{unlabelled:,} photo(s) get no label, since they are not in {root}/<class>/<year>/. "
-            f"If they are in {root}/<class>/, give {argument('year')}. "
-            "Otherwise `camit suggest` labels them from class names."
-        )
-
-
-def _may_be_a_class(folder: str) -> bool:
-    return not (folder_date(folder) or split_named(folder) or _CAMERA_FOLDER.fullmatch(folder))

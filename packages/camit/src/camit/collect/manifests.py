@@ -2,122 +2,157 @@
 
 import json
 import os
+import re
+import warnings
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from .._shared.console import say
-from .._shared.errors import InputError, argument, choose
+from .._shared.errors import InputError, argument
 from .._shared.state import atomic_write
 from .._shared.tables import (
     NumberStyle,
+    PhotoTable,
     Table,
-    is_label,
-    is_missing,
     label_key,
-    open_table,
+    loose,
+    open_photo_table,
 )
-from .._shared.tables.dates import day_comes_first, is_ambiguous, parse_date
+from .._shared.tables.dates import day_comes_first, is_ambiguous, parse_date, with_century
 from .._shared.vision.images import upright_size
 from ..dataset.records import Record, stored_path
 from .dates import year_of
 from .entries import CREDIT, faces_text, in_pixels, reason_of, vehicles, with_corners
 from .paths import split_in_name, split_named
 
-# Each field, then the other names that people give its column.
-COLUMNS = {
-    "path": ("path", "file", "filename", "filepath", "image_path", "image", "photo", "item"),
-    "folder": ("relative_path",),  # as Timelapse writes it, beside the file's name
-    "url": ("url", "url_z", "image_url", "photo_url", "link"),
-    "year": ("year", "date", "time", "datetime", "date_taken", "taken"),
-    "date": ("date", "time", "datetime", "date_taken", "taken"),
-    "label": ("label", "class", "model", "species"),
+_DATES = ("date", "time", "datetime", "date_taken", "taken", "observed_on", "date_time_original")
+# Beside the path and the label: each field, and the names that people give its column.
+FIELDS = {
+    "url": ("image_url", "photo_url", "url_z", "url", "link"),  # a bare url may be a web page's
+    "year": ("year", *_DATES),
+    "date": _DATES,
     "licence": ("licence", "license"),
     "taken": ("taken", "date_taken"),
     "uploaded": ("uploaded", "date_upload"),
     "bbox": ("bbox", "box"),  # centre and size, as in CaMiT
     "xywh": ("xywh",),  # corner and size, as in COCO
     "xyxy": ("xyxy",),  # two corners
-    **{
-        name: (name,)
-        for name in ("group", "split", "owner", "title", "tags", "labelled_by", "width", "height")
-    },
-    "x1": ("x1", "xmin"),
-    "y1": ("y1", "ymin"),
-    "x2": ("x2", "xmax"),
-    "y2": ("y2", "ymax"),
+    "x1": ("x1", "xmin", "bbox_left", "bbox_x", "xtl", "left", "x"),
+    "y1": ("y1", "ymin", "bbox_top", "bbox_y", "ytl", "top", "y"),
+    "x2": ("x2", "xmax", "bbox_right", "xbr", "right"),
+    "y2": ("y2", "ymax", "bbox_bottom", "ybr", "bottom"),
+    "box_width": ("box_width", "bbox_width", "bbox_w", "w"),
+    "box_height": ("box_height", "bbox_height", "bbox_h", "h"),
+    "width": ("image_width", "file_width", "width"),
+    "height": ("image_height", "file_height", "height"),
+    **{name: (name,) for name in ("group", "split", "owner", "title", "tags", "labelled_by")},
     "boxes": ("boxes",),
     "faces": ("faces",),
 }
-_SAMPLED_ROWS = 10_000  # to tell whether the day or the month comes first, and if NA is a class
-_BOX_FIELDS = {"x1", "bbox", "xywh", "xyxy", "boxes"}
 _CORNERS = ("x1", "y1", "x2", "y2")
+_CORNER_AND_SIZE = ("x1", "y1", "box_width", "box_height")
+# The ways to give a box. The first that a table has is read.
+_BOX_FORMS = (("boxes",), ("xywh",), ("xyxy",), ("bbox",), _CORNERS, _CORNER_AND_SIZE)
+_BOX_FIELDS = {field for form in _BOX_FORMS for field in form}
+_BOX_LIKE = re.compile(r"box|^[xy]\d?$|^[xy]m(in|ax)|cent(er|re)|^c[xy]$|region|polygon|^objects$")
 # As a share of the photo's width, with room for a box that juts out.
 _LARGEST_SHARE = 1.5
 _label = lru_cache(4096)(label_key)
 
 
 def read_manifest(
-    path: Path, base: Path, renamed: Mapping[str, str], dataset: Path
+    path: Path, base: Path, named: Mapping[str, str], dataset: Path
 ) -> Iterator[Record]:
-    """Paths start from `base`. `renamed` gives the column of a field that is not found by name."""
-    names = {**COLUMNS, **{choose(COLUMNS, k, "field")[0]: (v,) for k, v in renamed.items()}}
-    expect = [name for spellings in names.values() for name in spellings]
-    with open_table(path, expect=expect) as table:
-        where = {key: i for key in names if (i := table.find(*names[key])) is not None}
-        needed = ["url" if "url" in where else "path", *map(str.lower, renamed)]
-        for key in needed + (list(_CORNERS) if where.keys() & set(_CORNERS) else []):
-            try:
-                table.require(*names[key])
-            except InputError as error:
-                raise InputError(
-                    f"{error} Name the column of {key} with {argument('columns')}."
-                ) from None
+    """Paths start from `base`. `named` gives a field's column, and overrules any guess."""
+    named = {field.lower(): column for field, column in named.items()}
+    if dated_by := named.get("date") or named.get("taken"):
+        named = {"year": dated_by, "date": dated_by} | named
+    with open_photo_table(path, FIELDS, named) as photos:
+        table, where = photos.table, photos.where
+        if "url" not in where:
+            photos.require("path", f"Name it with {_naming('path')}.")
         for note in table.notes:
             say(note)
+        if not photos.sample("path") + photos.sample("url"):
+            raise InputError(f"{table.name} has a header and no rows. Add a row for each photo.")
         if not where.keys() & {"label", "boxes"}:
             say(f"{table.name} has no column 'label', so its photos are imported unlabelled.")
-        rows = iter(table)
-        sample = list(islice(rows, _SAMPLED_ROWS))
-        if not sample:
-            raise InputError(f"{table.name} has a header and no rows. Add a row for each photo.")
-        labels = {row.cells[where["label"]] for row in sample} if "label" in where else set()
-        # The published Parquet files say which split they are in their names alone.
-        split = split_in_name(path) if path.suffix == ".parquet" and "split" not in where else None
-        dates = [row.cells[where[key]] for row in sample for key in where.keys() & {"year", "date"}]
-        day_first = day_comes_first(dates)
-        if day_first is None and (unclear := next(filter(is_ambiguous, dates), None)):
-            say(f"{unclear} could be either of two months, so only the year is kept of such dates.")
-        if where.keys() & {"xywh", "xyxy"}:
-            where.pop("bbox", None)
-        if "bbox" in where and path.suffix != ".parquet":
-            name = table.columns[where["bbox"]]
+        elif "label" in where.keys() - named.keys() and loose(photos.column("label")) != "label":
             say(
-                f"{name} is read as centre and size, as in CaMiT. For corner and size, as in COCO, "
-                f"give {argument('columns', '--column')} xywh={name}; for two corners, xyxy={name}."
+                f"The labels are read from {photos.column('label')}; {_naming('label')} changes it."
             )
-        in_shares = "x2" in where and _are_shares([row.cells[where["x2"]] for row in sample])
+        # The published Parquet files say which split they are in their names alone, and the hub's
+        # image folders in their folder's.
+        split = split_in_name(path) if path.suffix == ".parquet" else None
+        split = split_named(path.parent.name) if path.stem == "metadata" else split
+        day_first = _date_order(photos)
+        in_shares = _choose_box_columns(photos, named, is_parquet=path.suffix == ".parquet")
         read = _row_reader(
             table, f"{base}{os.sep}", day_first, dated="year" in where, in_shares=in_shares
         )
-        for row in chain(sample, rows):
-            cells: dict[str, Any] = {
-                key: cell
-                for key, i in where.items()
-                if (cell := row.cells[i])
-                and (is_label(cell, labels) if key == "label" else not is_missing(cell))
-            }
-            if split:
+        for line, cells in photos:
+            if split and "split" not in where:
                 cells["split"] = split
             try:
                 if cells.get("path", "").startswith('{"bytes"'):
                     cells["path"] = _unpack(json.loads(cells["path"]), dataset)
                 yield from read(cells)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
-                raise table.error(row.line, reason_of(error)) from None
+                raise table.error(line, reason_of(error)) from None
+
+
+def _naming(field: str) -> str:
+    return f"{argument('columns', '--column')} {field}=NAME"
+
+
+def _date_order(photos: PhotoTable) -> bool | None:
+    """Whether the day comes before the month. What had to be assumed is said."""
+    written = photos.sample("year") + photos.sample("date")
+    dates = list(map(with_century, written))
+    if short := next((a for a, b in zip(written, dates, strict=True) if a != b), None):
+        say(f"Dates such as {short} are read with the year last, as {with_century(short)}.")
+    day_first = day_comes_first(dates)
+    if day_first is None and (unclear := next(filter(is_ambiguous, dates), None)):
+        say(f"{unclear} could be either of two months, so only the year is kept of such dates.")
+    return day_first
+
+
+def _choose_box_columns(photos: PhotoTable, named: Mapping[str, str], *, is_parquet: bool) -> bool:
+    """Keep the columns of one form of box. Return whether they hold shares of the photo's size."""
+    where, table = photos.where, photos.table
+    has_bare_size = "width" not in named and table.find("width") is not None
+    if "x1" in where and has_bare_size and not where.keys() & {"x2", "box_width"}:
+        for side in ("width", "height"):  # beside a lone corner, these are the box's
+            where[f"box_{side}"] = table.require(side)
+            if where.get(side) == where[f"box_{side}"]:
+                del where[side]
+    asked = named.keys() & _BOX_FIELDS
+    forms = (form for form in _BOX_FORMS if asked <= set(form) <= where.keys())
+    form: tuple[str, ...] = next(forms, ())
+    if not form and (asked or where.keys() & {"x2", "y2"}):
+        for field in _CORNERS:
+            photos.require(field, f"Name it with {_naming(field)}.")
+    for field in _BOX_FIELDS.difference(form):
+        where.pop(field, None)
+    columns = ", ".join(map(photos.column, form))
+    if not form and (unread := [name for name in table.columns if _BOX_LIKE.search(loose(name))]):
+        warnings.warn(
+            f"{', '.join(unread)} may hold boxes, but the photos are imported whole. "
+            f"For boxes, give their corners with {_naming('x1')}, and so y1, x2 and y2.",
+            stacklevel=3,
+        )
+    elif form == _CORNER_AND_SIZE and not asked:
+        say(f"{columns} are read as a box's top left corner and its size.")
+    elif form == ("bbox",) and not is_parquet:
+        say(
+            f"{columns} is read as centre and size, as in CaMiT. For corner and size, as in COCO, "
+            f"give {argument('columns', '--column')} xywh={columns}; for two corners, "
+            f"xyxy={columns}."
+        )
+    return len(form) == 4 and _are_shares(photos.sample(form[2]))
 
 
 def _unpack(image: dict[str, Any], dataset: Path) -> str:
@@ -147,19 +182,18 @@ def _row_reader(
             cells["url"], path = path, None
         if not path and "url" not in cells:
             raise ValueError("the path is empty. Fill it in or remove the row")
-        year = year_of(cells.get("year", ""))
+        year = year_of(with_century(cells.get("year", "")))
         if dated and year is None:
             raise ValueError(f"{cells.get('year', '')!r} is not a year. Write it with four digits")
         split = split_named(cells.get("split", ""))
         if "split" in cells and not split:
             raise ValueError(f"the split must be train, valid or test, not {cells['split']!r}")
         if path:  # as strings: pathlib would take most of a large import's time
-            path = f"{cells['folder']}/{path}" if "folder" in cells else path
             path = os.path.expanduser(path.replace("\\", "/"))  # noqa: PTH111
             path = os.path.normpath(path if os.path.isabs(path) else base + path)  # noqa: PTH117
         sized = "width" in cells and "height" in cells and cells.keys() & _BOX_FIELDS
         credit: dict[str, Any] = {key: cells[key] for key in CREDIT if key in cells}
-        date = parse_date(cells.get("date") or cells.get("year", ""), day_first)
+        date = parse_date(with_century(cells.get("date") or cells.get("year", "")), day_first)
         credit["date"] = date if date and date.startswith(str(year)) else None
         record = Record(
             path,
@@ -181,8 +215,12 @@ def _row_reader(
             yield with_corners(record, [x, y, x + w, y + h])
         elif "xyxy" in cells:
             yield with_corners(record, json.loads(cells["xyxy"]))
-        elif not cells.keys().isdisjoint(_CORNERS):
-            corners = [number(cells[key]) for key in _CORNERS]
+        elif not cells.keys().isdisjoint(_BOX_FIELDS):
+            if "box_width" in cells:
+                x, y, w, h = (number(cells[key]) for key in _CORNER_AND_SIZE)
+                corners = [x, y, x + w, y + h]
+            else:
+                corners = [number(cells[key]) for key in _CORNERS]
             yield _of_shares(record, corners) if in_shares else with_corners(record, corners)
         else:
             yield record

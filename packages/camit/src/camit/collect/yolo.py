@@ -80,7 +80,9 @@ def _box(line: str, *, has_keypoints: bool) -> tuple[int, tuple[float, float, fl
     """A class and corners as shares of the photo, from a centre and size or from an outline."""
     kind, *values = map(float, line.split())
     # A fifth value is a confidence. Keypoints follow the box, each with a flag of 0 to 2.
-    has_flags = len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}
+    # An outline along the photo's border has 0 and 1 there too, but never a 2.
+    flags = set(values[6::3])
+    has_flags = len(values) % 3 == 1 and flags <= {0, 1, 2} and (2 in flags or len(values) % 2)
     if len(values) in (4, 5) or (len(values) > 5 and (has_keypoints or has_flags)):
         x, y, w, h = values[:4]
         return int(kind), (x - w / 2, y - h / 2, x + w / 2, y + h / 2)

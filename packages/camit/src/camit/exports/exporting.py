@@ -8,7 +8,7 @@ from typing import TypedDict
 from .._shared.errors import InputError, choose
 from .._shared.shell import command_line
 from .._shared.state import atomic_folder
-from ..collect.importing import EXPORT_FILE, EXPORT_VERSION
+from ..collect.folders import EXPORT_FILE, EXPORT_VERSION
 from ..dataset.reviewing import count_disputes
 from ..listing import Listing
 from ..pipeline.building import find_faces

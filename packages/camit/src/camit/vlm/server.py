@@ -78,6 +78,12 @@ class ServerAssistant:
                 "so the budget may not hold.",
                 stacklevel=2,
             )
+        if is_openai(settings) and self._known.shutdown:
+            warnings.warn(
+                f"OpenAI's last day for {settings.model} is {self._known.shutdown}. After it, set "
+                f'model = "{openai_models.DEFAULT}" under [{section}] in camit.toml.',
+                stacklevel=2,
+            )
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         if is_openai(settings):
             headers |= {h: os.environ[name] for h, name in _ACCOUNT.items() if os.environ.get(name)}
@@ -168,7 +174,7 @@ class ServerAssistant:
                 f"({error.code}). Add credit or raise the limit",
                 fatal=True,
             )
-        if error.code == "model_not_found":
+        if error.code == "model_not_found" or (self._known.shutdown and status in (404, 410)):
             return NoReply(self._no_such_model(), fatal=True)
         said = " ".join(str(error).replace(self._key or "\0", "***").split())[:200]
         of_a_setting = bool(error.param) and not str(error.param).startswith("messages")

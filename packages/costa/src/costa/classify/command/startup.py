@@ -173,7 +173,9 @@ def _add_classes(
         described = read_descriptions(options.descriptions, list(distinct.values()))
     classes.add(lines, shown, options.reject or (), described)
     if options.corrections:
-        learned = learn_corrections(labeller, read_corrections(options.corrections), stored)
+        learned = learn_corrections(
+            labeller, read_corrections(options.corrections, options.root), stored
+        )
         say(f"Learned from {learned.corrections} correction(s).")
         if not (learned.corrections or learned.renamed):
             warnings.warn(

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._shared.errors import InputError
-from ..._shared.vision.frames import Size, is_label_studio
+from ..._shared.vision.coco import corners_of, four_numbers, is_label_studio, read_annotations
+from ..._shared.vision.frames import Size
 from ..._shared.vision.images import Corners
 
 # What MegaDetector's authors advise for version 5, and for the versions before it.
@@ -17,6 +18,7 @@ LEAST_CONFIDENCE_BEFORE_V5 = 0.8
 _SHARES = (1, 1)
 # The ids of a file that does not list its own.
 _MEGADETECTOR_CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}
+_PYTORCH_WILDLIFE_CATEGORIES = {"0": "animal", "1": "person", "2": "vehicle"}
 
 
 class Found(NamedTuple):
@@ -31,7 +33,8 @@ class Entry(NamedTuple):
     """One photo's boxes, measured in a frame of `size`, or else in the photo's own pixels.
 
     With `may_be_sideways`, a `size` that lies on its side means the photo's stored pixels.
-    `failure` says why the detector could not look at the photo.
+    With `is_stored` the boxes are in those pixels for certain. `failure` says why the detector
+    could not look at the photo.
     """
 
     name: str
@@ -39,6 +42,7 @@ class Entry(NamedTuple):
     size: Size | None
     may_be_sideways: bool = False
     failure: str = ""
+    is_stored: bool = False
 
 
 def read_entries(path: Path) -> list[Entry]:
@@ -51,11 +55,14 @@ def read_entries(path: Path) -> list[Entry]:
             predictions = document["predictions"]
             return _detections(predictions, "filepath", LEAST_CONFIDENCE, _MEGADETECTOR_CATEGORIES)
         if "annotations" not in document:
-            categories = document.get("detection_categories") or _MEGADETECTOR_CATEGORIES
+            is_stored = _is_by_pytorch_wildlife(document)
+            usual = _PYTORCH_WILDLIFE_CATEGORIES if is_stored else _MEGADETECTOR_CATEGORIES
+            categories = document.get("detection_categories") or usual
             least = _threshold(document.get("info") or {})
-            return _detections(document["images"], "file", least, categories)
+            entries = _detections(document["images"], "file", least, categories)
+            return [entry._replace(is_stored=is_stored) for entry in entries]
         if "images" not in document:
-            return _pytorch_wildlife(document["annotations"], document.get("categories") or {})
+            return _pytorch_wildlife(document)
         return _coco(document, may_be_sideways=not is_label_studio(path, document.get("info")))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
@@ -74,85 +81,73 @@ def _threshold(info: dict[str, Any]) -> float:
 
 
 def _detections(
-    images: list[dict[str, Any]], name: str, least: float, categories: dict[str, str]
+    images: list[dict[str, Any]], key: str, least: float, categories: dict[str, str]
 ) -> list[Entry]:
     """MegaDetector and SpeciesNet give corner and size as shares. A failed photo has no list."""
-    # MegaDetector's id 0 is "empty", and PyTorch-Wildlife lists its own 0 as "animal".
-    names = {key: str(value) for key, value in categories.items() if not _is_empty(value)}
-    names[""] = ""  # a detection may have no category
     entries = []
     for image in images:
-        file = str(image[name])
+        file = str(image[key])
         if image.get("detections") is not None:
             boxes = []
             for detection in image["detections"]:
-                category = names.get(str(detection.get("category", "")))
+                category = str(detection.get("category", ""))
                 confidence = float(detection["conf"])
-                if category is not None and confidence >= least:
-                    boxes.append(Found(_corners(detection["bbox"]), category, confidence))
+                # AddaxAI marks the boxes that a person has checked.
+                is_sure = confidence >= least or detection.get("verified") is True
+                name = categories.get(category, "empty" if category == "0" else "")
+                if is_sure and not _is_empty(name):
+                    boxes.append(Found(corners_of(detection["bbox"]), str(name), confidence))
             entries.append(Entry(file, boxes, _SHARES))
         elif failure := image.get("failure") or ", ".join(image.get("failures", ())):
             entries.append(Entry(file, [], None, failure=str(failure)))
     return entries
 
 
-def _pytorch_wildlife(images: list[dict[str, Any]], categories: dict[str, str]) -> list[Entry]:
+def _pytorch_wildlife(document: dict[str, Any]) -> list[Entry]:
+    """With a classifier's results beside them, the detector's keys start with ``det_``."""
+    prefix = "det_" if "det_categories" in document else ""
+    categories = document.get(f"{prefix}categories") or _PYTORCH_WILDLIFE_CATEGORIES
     entries = []
-    for image in images:
-        ids = image.get("category") or [None] * len(image["bbox"])
+    for image in document["annotations"]:
+        ids = image.get(f"{prefix}category") or [None] * len(image["bbox"])
+        rows = zip(image["bbox"], ids, image[f"{prefix}confidence"], strict=True)
         boxes = [
-            Found(_numbers(box), str(categories.get(str(category), "")), float(score))
-            for box, category, score in zip(image["bbox"], ids, image["confidence"], strict=True)
+            Found(four_numbers(box), str(categories.get(str(category), "")), float(score))
+            for box, category, score in rows
             if float(score) >= LEAST_CONFIDENCE
         ]
-        entries.append(Entry(str(image["img_id"]), boxes, None))
+        entries.append(Entry(str(image["img_id"]), boxes, None, is_stored=True))
     return entries
 
 
 def _coco(document: dict[str, Any], *, may_be_sideways: bool) -> list[Entry]:
-    names = {str(c["id"]): str(c.get("name", "")) for c in document.get("categories") or ()}
-
-    def category(annotation: dict[str, Any]) -> str:
-        return names.get(str(annotation.get("category_id")), "")
-
-    def found(annotations: list[dict[str, Any]], key: str) -> list[Found]:
-        return [
-            Found(_corners(a[key]), category(a), float(a["score"]) if "score" in a else None)
-            for a in annotations
-            if a.get(key) and float(a.get("score", 1)) >= LEAST_CONFIDENCE
-        ]
-
     by_image = defaultdict(list)
-    for annotation in document["annotations"]:
-        if not _is_empty(category(annotation)):
-            by_image[str(annotation["image_id"])].append(annotation)
+    for each in read_annotations(document.get("categories") or (), document["annotations"]):
+        if not _is_empty(each.category):
+            by_image[each.image].append(each)
     entries = []
     for image in document["images"]:
         own = by_image[str(image["id"])]
-        name = str(image["file_name"])
-        if shares := found(own, "bbox_relative"):
-            entries.append(Entry(name, shares, _SHARES))
-            continue
-        boxes = found(own, "bbox")
+        boxes = [
+            Found(a.corners, a.category, float(a.fields["score"]) if "score" in a.fields else None)
+            for a in own
+            if a.corners and float(a.fields.get("score", 1)) >= LEAST_CONFIDENCE
+        ]
+        width, height = (float(image.get(side) or 0) for side in ("width", "height"))
+        size = (width, height) if 0 < width < math.inf and 0 < height < math.inf else None
+        if any(a.corners and a.in_shares for a in own):
+            entries.append(Entry(str(image["file_name"]), boxes, _SHARES))
         # Camera-trap sets often say what a photo holds, and not where. Such a photo is taken whole.
-        if boxes or all(a.get("bbox") or a.get("bbox_relative") for a in own):
-            width, height = (float(image.get(side) or 0) for side in ("width", "height"))
-            size = (width, height) if 0 < width < math.inf and 0 < height < math.inf else None
-            entries.append(Entry(name, boxes, size, may_be_sideways))
+        elif boxes or all(a.corners for a in own):
+            entries.append(Entry(str(image["file_name"]), boxes, size, may_be_sideways))
     return entries
+
+
+def _is_by_pytorch_wildlife(document: dict[str, Any]) -> bool:
+    """Its Timelapse file looks like MegaDetector's, but for null categories or an animal at 0."""
+    categories = document.get("detection_categories", {})
+    return categories is None or not _is_empty(categories.get("0", "empty"))
 
 
 def _is_empty(category: object) -> bool:
     return str(category).lower() == "empty"
-
-
-def _corners(box: list[Any]) -> Corners:
-    left, top, width, height = _numbers(box)
-    return left, top, left + width, top + height
-
-
-def _numbers(box: list[Any]) -> Corners:
-    numbers = [float(value) for value in box]
-    if len(numbers) != 4 or not math.isfinite(sum(numbers)):
-        raise ValueError(f"the box {box} is not four numbers")
-    return numbers[0], numbers[1], numbers[2], numbers[3]

@@ -51,11 +51,12 @@ class ListedBoxes:
             self.failures[str(photo)] = entry.failure
             return None
         size = upright_size(photo)
-        frame = entry.size or size
-        shares = [tuple(np.divide(found.corners, 2 * frame)) for found in entry.boxes]
-        if entry.may_be_sideways and is_sideways(frame, size):
+        orientation = 1
+        if entry.is_stored or (entry.may_be_sideways and is_sideways(entry.size or size, size)):
             orientation = self._orientation(photo)
-            shares = [turn_upright(box, orientation) for box in shares]
+        frame = entry.size or (size[::-1] if orientation > 4 else size)
+        shares = [tuple(np.divide(found.corners, 2 * frame)) for found in entry.boxes]
+        shares = [turn_upright(box, orientation) for box in shares]
         boxes = [with_margin(np.multiply(each, 2 * size), size) for each in shares]
         return [
             Subject(box, found.category, found.confidence)

@@ -1,59 +1,23 @@
 """Accuracy, precision and recall against true labels, with intervals that allow for events."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._shared.results import ResultTable, percent
+from ..._shared.stats import Share, clustered_share
 
 # With more labels than this, the commonest confusions are listed in place of the matrix.
 MOST_IN_MATRIX = 24
 
 
-class Share(NamedTuple):
-    """A share of so many `photos`, and the ends of its 95% interval. NaN without photos."""
-
-    value: float
-    low: float
-    high: float
-    photos: int
-
-    def text(self) -> str:
-        if not self.photos:
-            return ""
-        return f"{percent(self.value)} ({percent(self.low)} to {percent(self.high)})"
-
-
-def clustered_share(hits: np.ndarray, events: np.ndarray) -> Share:
-    """Return the share of `hits` with Wilson's interval, at the effective number of photos.
-
-    The frames of an event are right or wrong together, so they count as fewer photos (Kish, 1965).
-
-    >>> alone = clustered_share(np.arange(40) < 32, np.arange(40))
-    >>> in_fours = clustered_share(np.arange(40) < 32, np.arange(40) // 4)
-    >>> round(alone.low, 2), round(in_fours.low, 2)
-    (0.65, 0.47)
-    """
-    from scipy.special import ndtri
-
-    if not len(hits):
-        return Share(math.nan, math.nan, math.nan, 0)
-    _, event, sizes = np.unique(events, return_inverse=True, return_counts=True)
-    p = float(hits.mean())
-    # Where no variance can be measured, each event's frames are taken to agree.
-    effective = len(hits) ** 2 / np.square(sizes).sum()
-    if 0 < p < 1 and len(sizes) > 1:
-        residuals = np.bincount(event, hits - p)
-        variance = np.square(residuals).sum() / len(hits) ** 2 * len(sizes) / (len(sizes) - 1)
-        effective = p * (1 - p) / max(variance, p * (1 - p) / len(hits))
-    spread = float(ndtri(0.975) ** 2 / effective)
-    centre = (p + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * (p * (1 - p) + spread / 4)) / (1 + spread)
-    return Share(p, max(0.0, centre - half), min(1.0, centre + half), len(hits))
+def _text(share: Share) -> str:
+    if not share.photos:
+        return ""
+    return f"{percent(share.value)} ({percent(share.low)} to {percent(share.high)})"
 
 
 @dataclass(frozen=True)
@@ -77,10 +41,10 @@ class Accuracy:
     notes: Sequence[str] = field(default_factory=tuple)
 
     def tables(self) -> list[ResultTable]:
-        overall = [f"{self.accuracy.photos:,}", f"{self.events:,}", self.accuracy.text()]
+        overall = [f"{self.accuracy.photos:,}", f"{self.events:,}", _text(self.accuracy)]
         note = " ".join(["The 95% intervals allow for events.", *self.notes])
         rows = [
-            [name, f"{recall.photos:,}", self.precision[name].text(), recall.text()]
+            [name, f"{recall.photos:,}", _text(self.precision[name]), _text(recall)]
             for name, recall in self.recall.items()
         ]
         return [

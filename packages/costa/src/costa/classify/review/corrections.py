@@ -1,6 +1,7 @@
 """Learns from a user's corrections: the gallery's file, or an edited copy of ``labels.csv``."""
 
 import math
+import os
 import re
 import unicodedata
 import warnings
@@ -12,7 +13,7 @@ from platformdirs import user_downloads_path
 
 from ..._shared.errors import InputError, argument
 from ..._shared.names import name_key, near_names
-from ..._shared.tables import NumberStyle, label_key, open_table
+from ..._shared.tables import NumberStyle, label_key, open_photo_table
 from ..._shared.vision.images import ImageSource
 from ...inputs.image_sets import StoredSet
 from ...inputs.items import Item, is_file, photo_items, stored_items
@@ -22,6 +23,7 @@ from ..labelling.labeller import Labeller
 from ..labels import Box, box_text, content_tag, is_content_tag
 from ..supervision.definitions import Knowledge
 
+_OWN_COLUMNS = ("confidence", "unknown_score", "box", "boxes", "old_name", "content", "source")
 _SAVED_BY_GALLERY = re.compile(r"(corrections|audit)-[\d-]+\.csv")
 
 
@@ -60,40 +62,48 @@ class Learned(NamedTuple):
     renamed: Sequence[tuple[str, str]] = ()
 
 
-def read_corrections(path: Path) -> list[Row]:
-    """Return the rows that have a label, in order."""
-    rows = []
-    with open_table(downloaded(path), expect=("item", "label", "confidence")) as table:
-        item, label = table.require("item", "path"), table.require("label")
-        confidence, box = table.find("confidence"), table.find("box")
-        score, old_name = table.find("unknown_score"), table.find("old_name")
-        others = table.find("content"), table.find("source"), table.find("boxes")
-        for row in (row for row in table if row.cells[label].strip()):
-            if old_name is not None and not row.cells[item].strip():
-                rows.append(Row("", row.cells[label], old_name=row.cells[old_name]))
+def read_corrections(path: Path, root: Path | None = None) -> list[Row]:
+    """Return the rows that have a label, in order.
+
+    A photo's path may start from the working folder, from `root`, or from the table's folder.
+    """
+    path = downloaded(path)
+    starts = [start for start in (Path(), root, path.parent) if start]
+    with open_photo_table(path, {name: [name] for name in _OWN_COLUMNS}) as photos:
+        photos.require("path")
+        photos.require("label")
+        photos.has_gaps = False  # a class may have any name
+        rows = []
+        for line, cells in ((line, cells) for line, cells in photos if "label" in cells):
+            if "old_name" in photos.where and "path" not in cells:
+                rows.append(Row("", cells["label"], old_name=cells.get("old_name", "")))
                 continue
-            number = None
-            if confidence is not None:
-                number = _number(row.cells[confidence])
-                number = math.nan if number is None else number
+            confidence = _number(cells.get("confidence", ""))
+            if "confidence" in photos.where and confidence is None:
+                confidence = math.nan
             try:
-                corners = None if box is None else _box(row.cells[box])
+                corners = _box(cells.get("box", ""))
             except ValueError:
-                raise table.error(row.line, "a box must be four whole numbers") from None
-            unknown = None if score is None else _number(row.cells[score])
-            content, source, boxes = ("" if i is None else row.cells[i].strip() for i in others)
+                raise photos.table.error(line, "a box must be four whole numbers") from None
+            content = cells.get("content", "")
             rows.append(
                 Row(
-                    row.cells[item],
-                    row.cells[label],
-                    number,
+                    _on_disk(cells.get("path", ""), starts),
+                    cells["label"],
+                    confidence if "confidence" in photos.where else None,
                     corners,
-                    unknown,
+                    _number(cells.get("unknown_score", ""))
+                    if "unknown_score" in photos.where
+                    else None,
                     content=content if is_content_tag(content) else "",
-                    is_checked=source.casefold() == "user",
-                    has_subject=_number(boxes) != 0,
+                    is_checked=cells.get("source", "").casefold() == "user",
+                    has_subject=_number(cells.get("boxes", "")) != 0,
                 )
             )
+    last = {(row.place, row.content): row.label for row in rows}
+    if overruled := [r.item for r in rows if r.item and r.label != last[r.place, r.content]]:
+        message = f"{path} gives {overruled[0]} more than one label. The last counts."
+        warnings.warn(message, stacklevel=3)
     return rows
 
 
@@ -221,7 +231,7 @@ def _with_items(
 ) -> list[tuple[Row, Item]]:
     results: list[object]
     if stored is None:
-        sources = (cropped(_on_disk(row.item), row.box) for row in rows)
+        sources = (cropped(row.item, row.box) for row in rows)
         results = list(photo_items(labeller.classes.encoders, sources))
         labeller.classes.uses_encoder |= bool(rows)
     else:
@@ -238,12 +248,11 @@ def _with_items(
     return [(row, result) for row, result in pairs if isinstance(result, Item)]
 
 
-def _on_disk(item: ImageSource) -> ImageSource:
+def _on_disk(item: str, starts: Sequence[Path]) -> str:
     """A spreadsheet may compose the accents that the file system keeps apart, or the reverse."""
-    if not isinstance(item, str):
-        return item
-    forms = (item, unicodedata.normalize("NFD", item), unicodedata.normalize("NFC", item))
-    return next((form for form in forms if Path(form).exists()), item)
+    forms = (item, *(unicodedata.normalize(f, item.replace("\\", "/")) for f in ("NFD", "NFC")))
+    paths = (form if start == Path() else str(start / form) for start in starts for form in forms)
+    return next(filter(os.path.isfile, paths), item)
 
 
 def _point_out_typos(new: list[str], old: list[str]) -> None:

@@ -2,13 +2,14 @@
 
 import os
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._shared.errors import InputError
-from ..._shared.names import NameIndex
-from ..._shared.tables import clean_name, label_key, open_table
+from ..._shared.names import NameIndex, name_key
+from ..._shared.tables import clean_name, label_key, open_photo_table
 from ...names import EMPTY_NAME, PERSON_NAME, UNKNOWN_NAME, VEHICLE_NAME
 from ..labels import Label, content_tag, is_content_tag
 from ..supervision.definitions import Knowledge
@@ -38,14 +39,12 @@ class Truth:
         self.path = downloaded(path)
         self.starts = [start for start in (Path(), root, self.path.parent) if start]
         self.rows = []
-        with open_table(self.path, expect=("item", "label")) as table:
-            item, label = table.require("item", "path"), table.require("label", "species")
-            content = table.find("content")
-            for row in (row for row in table if row.cells[label].strip()):
-                tag = "" if content is None else row.cells[content].strip()
-                tag = tag if is_content_tag(tag) else ""
-                name = clean_name(row.cells[label])
-                self.rows.append(TrueLabel(row.cells[item].strip(), name, tag))
+        with open_photo_table(self.path, {"content": ["content"]}) as photos:
+            photos.require("path")
+            photos.require("label")
+            for cells in (cells for _, cells in photos if "label" in cells):
+                tag = tag if is_content_tag(tag := cells.get("content", "")) else ""
+                self.rows.append(TrueLabel(cells.get("path", ""), clean_name(cells["label"]), tag))
         if not self.rows:
             raise InputError(f"{self.path} has no row with a label.")
 
@@ -80,16 +79,24 @@ class Truth:
     def _match(self, labels: Sequence[Label]) -> tuple[dict[int, str], list[str]]:
         """Return the true label by a photo's position, and the items that match no photo."""
         position = {_normal(Path(), label.item): i for i, label in enumerate(labels)}
-        found, lost = {}, []
+        found: dict[int, str] = {}
+        lost, disputed = [], {}
         for item, name, content in self.rows:
             # A spreadsheet may write the row number 7 as 7.0.
             places = (_normal(start, item.removesuffix(".0")) for start in self.starts)
             i = next((position[place] for place in places if place in position), None)
             if i is not None and (not content or content in _tags(labels[i])):
-                found[i] = name
+                if name_key(found.setdefault(i, name)) != name_key(name):
+                    disputed[i] = f"{item} has two true labels, {found[i]} and {name}"
             else:
                 lost.append(item)
-        return found, lost
+        if disputed:
+            warnings.warn(
+                f"{self.path}: {next(iter(disputed.values()))}. "
+                f"The {len(disputed):,} such photo(s) are left out of the score.",
+                stacklevel=4,
+            )
+        return {i: name for i, name in found.items() if i not in disputed}, lost
 
 
 def _tags(label: Label) -> list[str]:
