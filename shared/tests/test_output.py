@@ -33,7 +33,7 @@ def test_tables_escape_for_each_format():
     table = ResultTable("t", ["name", "x"], [["=a|b_c", "1 ± 2"]])
     assert table.csv().splitlines()[1] == "'=a|b_c,1 ± 2"
     assert table.markdown().splitlines()[2] == "| =a\\|b_c | 1 ± 2 |"
-    assert "=a|b\\_c & 1 $\\pm$ 2 \\\\" in table.latex()
+    assert "=a\\textbar{}b\\_c & 1 $\\pm$ 2 \\\\" in table.latex()
 
 
 def test_json_has_null_for_undefined():

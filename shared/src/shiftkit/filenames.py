@@ -1,8 +1,8 @@
 """Turns a user's text, such as a class name, into one part of a path on any system."""
 
 import hashlib
-from itertools import count
-from pathlib import Path
+
+from pathvalidate import sanitize_filename
 
 # Well under the usual 255, which leaves room for a number and a suffix.
 MAX_BYTES = 120
@@ -14,17 +14,9 @@ def safe_name(text: str) -> str:
     >>> safe_name("../a/b"), safe_name("CON"), safe_name("Golf 1.6")
     ('_a_b', 'CON_', 'Golf 1.6')
     """
-    from pathvalidate import sanitize_filename  # qisk has no need of it
-
     visible = text.strip(". ")  # a leading dot hides a file, and Windows drops a trailing one
     cleaned = sanitize_filename(visible, "_", platform="universal", max_len=MAX_BYTES)
     return str(cleaned).strip(". ") or "_"
-
-
-def unused(path: Path) -> Path:
-    """`path`, or if a file has that name, the first free one with a number."""
-    paths = (path.with_stem(f"{path.stem}-{n}") if n > 1 else path for n in count(1))
-    return next(found for found in paths if not found.exists())
 
 
 def distinct_name(text: str) -> str:

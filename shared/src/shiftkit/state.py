@@ -17,6 +17,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,7 +25,6 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from .errors import InputError
-from .filenames import unused
 
 _TREE = "__state__"
 _ARRAY = "__array__"
@@ -80,6 +80,12 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
                 raise InputError(f"Cannot replace {path}. Put {kept} in its place.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def unused(path: Path) -> Path:
+    """`path`, or if a file has that name, the first free one with a number."""
+    paths = (path.with_stem(f"{path.stem}-{n}") if n > 1 else path for n in count(1))
+    return next(found for found in paths if not found.exists())
 
 
 def instead_of(held: Path) -> Path:

@@ -10,8 +10,7 @@ from typing import IO, Self
 
 from ..._shared.console import say
 from ..._shared.errors import argument
-from ..._shared.filenames import unused
-from ..._shared.state import instead_of
+from ..._shared.state import instead_of, unused
 from ..labels import Label, boxes_path, write_labels
 
 

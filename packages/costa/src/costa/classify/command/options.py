@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from ..._shared.errors import InputError, argument, choose
-from ..._shared.filenames import unused
 from ..._shared.shell import command_line
+from ..._shared.state import unused
 from ..labelling.events import RULES
 
 CORRECTIONS = "corrections.csv"
