@@ -161,9 +161,9 @@ def test_score_counts_only_photos_that_the_model_has_not_learned(command, refuse
     np.savez("both.npz", embedding=x, label=label, year=year, split=["test"] * 150)
     out = command("camit", "score", "model.npz", "both.npz", "--json", "out.json").out
     found = {one["of"]: one for one in json.loads(Path("out.json").read_text())["results"]}
-    assert (found["all"]["photos"], found["d"]["right"], 2012 in found) == (90, 30, False)
+    assert (found["all"]["photos"], found["d"]["called_new"], 2012 in found) == (90, 30, False)
     assert (found["b"]["photos"], 27 <= found["b"]["right"] <= 30) == (40, True)
-    assert "100.0 (89–100)" in out
+    assert (found["d"]["right"], "0.0 (0–11)" in out) == (0, True)
 
 
 def test_predict_groups_what_is_new_warns_of_age_and_leaves_late_years_open(command):
@@ -213,3 +213,29 @@ def test_a_model_takes_the_bytes_of_a_file(dataset, tiny_dino):
     assert list(model.predict(photo.read_bytes())) == list(model.predict(photo))
     bad, good = model.predict([b"no image", photo.read_bytes()])
     assert ("bytes" in str(bad), good.closest) == (True, "synthetic van")
+
+
+def test_score_and_update_count_alike_and_views_of_one_object_count_as_one(command):
+    save("old.npz", list("bc"), [2012])
+    command("camit", "fit", "old.npz")
+    x, label, year = save("next.npz", list("bcd"), [2013], 1)
+    np.savez("next.npz", embedding=x, label=label, year=year, group=np.arange(90) // 5)
+    scored = camit.Model.load("model.npz").score("next.npz").results[0]
+    assert scored["accuracy"] == pytest.approx(2 / 3)
+    assert scored["high"] - scored["low"] > 0.35  # 90 lone photos would give 0.19
+    dry = ["--dry-run", "--json", "out.json", "--report", "r.html"]
+    command("camit", "update", "model.npz", "next.npz", *dry)
+    assert json.loads(Path("out.json").read_text())["results"][-1]["before"] == pytest.approx(2 / 3)
+    page = Path("r.html").read_text()
+    assert (page.count("would learn"), "New classes: d." in page) == (1, True)
+
+
+def test_one_probability_allows_for_new():
+    from camit.deploy.answers import Prediction
+
+    def probability(label, new_score):
+        return Prediction(label, 1.0, 2012, 2012, 2012, new_score, "a").probability
+
+    assert probability("a", 0.1) > 0.99 > probability("a", 0.9) > probability("a", 0.95)
+    assert probability("a", 0.95) == pytest.approx(0.5)
+    assert 0.5 < probability("new", 0.96) < probability("new", 1) < 1

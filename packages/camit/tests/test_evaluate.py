@@ -36,7 +36,7 @@ def test_matrices_worked_out_on_paper():
     assert [ncm[key] for key in ("a_avg", "a_crt", "a_bck", "a_fwd")] == [0.625, 1, 0.5, 0]
     assert (ncm["forward_error_new"], ncm["forward_error_changed"]) == (0.5, 0.5)
     assert pooled["confusions"] == [{"label": "a", "predicted": "b", "photos": 1}]
-    assert pooled["by_class"][0] == {"label": "a", "photos": 2, "accuracy": 0.5}
+    assert pooled["by_class"][0].items() >= {"label": "a", "photos": 2, "accuracy": 0.5}.items()
     assert [mistake["item"] for mistake in pooled["worst"]] == ["6"]
     assert ncm["accuracy_by_age"] == {-3: 0.5, 0: 1, 3: 0}
 
@@ -78,8 +78,10 @@ def test_from_photos_to_a_report(command, refused, manifest, tiny_dino):
     assert document["config"]["train"] + document["config"]["test"] == 107
     assert [np.shape(result["matrix"]) for result in document["results"]] == [(4, 4)] * 2
     page = Path("r.html").read_text()
-    assert page.count("<picture>") == 2
-    assert all(text in page for text in ("does best", "hides ageing", "taken for", "image/jpeg"))
+    assert page.count('class="plot"') == 2
+    assert all(
+        text in page for text in ("highest A_avg", "hides ageing", "taken for", "image/jpeg")
+    )
 
 
 @pytest.mark.slow
@@ -92,3 +94,45 @@ def test_the_real_manifest_splits_without_leaking_an_advert(data):
     with open_catalog(Path("ds")) as catalog:
         sides = {(box.group, box.split) for box in labelled(catalog)}
     assert len(sides) == len({group for group, _ in sides})
+
+
+OWN = """
+import numpy as np
+
+class Latest:
+    def partial_fit(self, X, y):
+        self.x, self.classes_ = X, list(y)
+
+    def decision_function(self, X):
+        return X @ self.x.T
+"""
+
+
+def test_a_classifier_of_one_s_own_on_several_files_that_are_split_by_group(command, refused):
+    group = np.arange(80) // 4
+    rows = {
+        "label": group % 2,
+        "class_names": ["a", "b"],
+        "year": 2010 + group // 10,
+        "group": group,
+    }
+    np.savez("good.npz", embedding=np.eye(2)[group % 2], **rows)
+    np.savez("by-object.npz", embedding=np.eye(20)[group], **rows)  # helps only if a group leaks
+    Path("own_classifier.py").write_text(OWN)
+    run = [
+        "camit",
+        "evaluate",
+        "good.npz",
+        "by-object.npz",
+        "--classifier",
+        "own_classifier.Latest",
+    ]
+    command(*run, "--json", "out.json")
+    results = json.loads(Path("out.json").read_text())["results"]
+    assert [(r["encoder"], r["a_crt"]) for r in results] == [
+        ("good.npz", 1),
+        ("by-object.npz", 0.5),
+    ]
+    np.savez("by-object.npz", embedding=np.eye(20)[group], **{**rows, "year": 2011 + group // 10})
+    assert "other labels, years or splits" in refused(*run)
+    assert "needs partial_fit" in refused(*run[:-1], "pathlib.Path")

@@ -347,3 +347,11 @@ def test_after_a_move_the_copies_that_exist_are_kept(manifest, tiny_dino, config
     assert "listed twice" in command("camit", "import", "ds", listed).err
     assert "4 dropped photo(s) have another label" in command("camit", "dedupe", "ds").err
     assert sql("SELECT min(id), count(*) FROM boxes WHERE dropped IS NULL") == [(109, 108 - 24)]
+
+
+def test_the_content_bar_follows_the_data_set_s_own_scores(dataset, sql, configure):
+    sql("INSERT INTO stages (name, settings) VALUES ('content', '{\"keep\": []}')")
+    sql("UPDATE boxes SET content_kind = 'odd', content = iif(id <= 3, 0.6, 0.08 + id % 9 / 100.0)")
+    for bar, dropped in ((0.8, 0), ("auto", 3)):
+        configure(content={"probability": bar})
+        assert sum(row["reason"] == "odd" for row in camit.read_rows("ds", dropped=True)) == dropped

@@ -36,7 +36,7 @@ def truthful(model, image, prompt):
 def teachers(configure, tiny_dino, monkeypatch, sql):
     """40 unlabelled discs of four colours, and two teachers at a cent a crop."""
     monkeypatch.setattr(batches, "POLL_SECONDS", 0)
-    monkeypatch.setattr(api, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.001)
     camit.import_photos("ds", write_photos(Path("in/2015"), COLOURS, 10).parent)
     sql("UPDATE photos SET faces = '[]'")
     with OpenAI(truthful) as server:
@@ -300,7 +300,7 @@ def test_a_retired_model_is_explained(teachers, refused, sql, batch):
 
 def test_a_model_changed_in_the_file_that_init_wrote(teachers, command, refused, monkeypatch, sql):
     monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
-    monkeypatch.setattr(api, "Api", None)  # so that no call can be made
+    monkeypatch.setattr(api, "client", None)  # so that no call can be made
     command("camit", "init", "paper", "--preset", "paper")
     paper = read_settings(Path("paper")).second_teacher
     assert (paper.model, paper.server, paper.price_out) == ("gpt-4o", OPENAI, 10)

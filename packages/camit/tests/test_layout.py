@@ -1,7 +1,5 @@
-"""What the layout promises: SQL in one place, and a stage that is one class listed once."""
+"""What the layout promises: a stage is one class, listed once."""
 
-import ast
-import re
 import sqlite3
 from pathlib import Path
 
@@ -10,27 +8,12 @@ import pytest
 
 import camit
 from camit.dataset.catalog import Plan
-from camit.dataset.columns import Column
 from camit.dataset.rules import Threshold
 from camit.dataset.settings import Section, as_toml
 from camit.pipeline import building, opening
 from camit.pipeline.plan import STAGES
 from camit.pipeline.settings import settings_model
 from camit.stages.running import PhotoStage
-
-SOURCE = Path(camit.__file__).parent
-SQL = re.compile(r"\b(SELECT|UPDATE|INSERT|DELETE FROM|REPLACE INTO|WHERE|IS (NOT )?NULL)\b")
-
-
-def test_all_sql_is_in_the_dataset_package():
-    files = [p for p in SOURCE.rglob("*.py") if not {"_shared", "dataset"} & set(p.parts[-3:-1])]
-    assert len(files) > 50
-    for path in files:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                assert not SQL.search(node.value), path
-            if isinstance(node, ast.Attribute):
-                assert node.attr not in ("execute", "execute_many", "database", "sql"), path
 
 
 def test_a_mistake_in_our_sql_is_not_blamed_on_the_disk(dataset):
@@ -39,9 +22,6 @@ def test_a_mistake_in_our_sql_is_not_blamed_on_the_disk(dataset):
         opening.open_catalog(dataset) as catalog,
     ):
         catalog.one("SELECT misspelt FROM boxes")
-
-
-BRIGHTNESS = Column("boxes", "brightness")
 
 
 class DarkSettings(Section):
@@ -53,8 +33,8 @@ class Dark(PhotoStage):
     name = "dark"
     help = "Drop dark crops."
     sections = {"dark": DarkSettings}
-    columns = (BRIGHTNESS,)
-    rules = (Threshold(BRIGHTNESS, "below", "least", "too dark"),)
+    columns = {"boxes.brightness": "REAL"}
+    rules = (Threshold("brightness", "below", "least", "'too dark'"),)
 
     def compute(self, jobs, photos):
         return [[float(np.mean(photo))] for photo in photos]

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 from pyarrow import parquet
 
 import camit
-from camit.dataset.detections import store_detections
+from camit.filter.detect import store_detections
 from camit.pipeline.opening import open_catalog
 from camit.similarity import neighbours
 

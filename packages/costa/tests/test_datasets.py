@@ -117,8 +117,8 @@ def test_the_whole_grid_runs_with_the_papers_settings(command, tiny_clip):
     )
     assert (pet["views"], pet["alpha"], pet["beta"]) == (32, 2, 7)
     assert document["config"]["templates"]["cub"] == ["a photo of a {}, a type of bird."]
-    assert printed.out.count("\\begin{tabular}") == 2
-    assert "36 pairs of sets" in printed.err
+    assert printed.out.count("\\begin{tabular}") == 6  # four unknown sets, their mean, the tests
+    assert "36 pairs of sets" in printed.out
 
 
 @pytest.mark.usefixtures("official")

@@ -63,7 +63,7 @@ def test_json_report_and_table(command, stored):
     assert ours["acc_h"] > 0.9
     assert "| adand (without noise) |" in printed.out
     assert "Holm p" in printed.out
-    assert Path("r.html").read_text().count("<picture>") == 2
+    assert Path("r.html").read_text().count('class="plot"') == 2
 
 
 @pytest.mark.slow
@@ -88,7 +88,7 @@ def test_a_stopped_run_resumes_with_the_same_result(command, stored, monkeypatch
     monkeypatch.setattr(Costa, "step", counted)
     command(*run, status=130)
     command(*run)
-    assert sum(steps) == 400 + 64  # only the batch that was cut short runs twice
+    assert sum(steps) == whole["images"] + 64  # only the batch that was cut short runs twice
     assert (results()[0]["acc_h"], results()[0]["auroc"]) == (whole["acc_h"], whole["auroc"])
     assert not list(Path(".cache").rglob("*.npz"))
 
@@ -219,8 +219,9 @@ def test_a_grid_keeps_auroc_and_fpr95(command, stored):
     printed = command(
         "costa", "run", *stored, "--ood", "near", "--method", "adand", "--report", "r.html"
     )
-    assert "Mean AUROC" in printed.out
-    assert "Mean FPR95" in Path("r.html").read_text()
+    assert "Mean over the unknown sets" in printed.out
+    assert "AUROC" in printed.out
+    assert "FPR95" in Path("r.html").read_text()
 
 
 def test_examples_of_unknown_are_no_class_and_two_encoders_give_two_views(
@@ -282,9 +283,37 @@ def test_crops_are_encoded_across_images_and_change_no_answer(photos, tiny_clip,
             id="stream", ood="unknown", encoder=str(tiny_clip), device="cpu", cache=cache
         )
         method = Costa(views=4, detector=False)
-        return costa.compare(setup, [method]).samples[0].traces["Costa"].answers
+        return costa.compare(setup, [method]).samples[0].traces["Costa"].answers[:4]
 
     together = run(Path("a"))
     assert max(sizes) == 32
     monkeypatch.setattr(costa.Batch, "expect_views", lambda *_: None)
     np.testing.assert_allclose(run(Path("b")), together, atol=1e-4)
+
+
+def test_the_default_keeps_every_known_image_and_a_share_never_repeats(command, stored):
+    known, pool = (len(np.load(name)["image"]) for name in ("known.npz", "unknown.npz"))
+    assert known > pool
+    run = ["costa", "run", *stored, "--method", "zero-shot", "--json", "out.json"]
+    assert "repeated" in command(*run).out
+    assert results()[0]["images"] == 2 * known
+    assert f"{known - pool} known images are left out" in command(*run, "--unknown-share", 0.5).out
+    assert results()[0]["images"] == 2 * pool
+
+
+def test_two_scorers_are_ranked_by_their_margins():
+    truth, threshold = np.array([0, -1, 0, -1]), np.array([0.75, 0.75, 0.5, 0.5])
+    answers = costa.Answers(truth, np.ones(4), np.array([0.7, 0.8, 0.1, 0.6]), threshold)
+    assert evaluation.Trace([answers], changes_scorer=True).scores(truth)["fpr95"] == 0
+    assert evaluation.Trace([answers]).scores(truth)["fpr95"] > 0
+
+
+def test_missing_sets_are_named_together_with_their_size_and_offered(refused, monkeypatch):
+    run = ["costa", "run", "--id", "cub", "--ood", "inat"]
+    assert "`costa data cub inat --download --data-root data` (about 5.2 GB)" in refused(*run)
+    asked = []
+    monkeypatch.setattr("costa.cli.benchmark._has_terminal", lambda: True)
+    monkeypatch.setattr("typer.confirm", lambda question, **_: "5.2 GB" in question)
+    monkeypatch.setattr("costa.cli.benchmark.install", lambda *args: asked.append(args[2]))
+    refused(*run)  # nothing came
+    assert len(asked) == 2

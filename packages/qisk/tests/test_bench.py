@@ -100,7 +100,7 @@ def test_the_command_gives_the_table_the_tests_and_the_figures(command):
     assert sea["qisk"]["worst_accuracy"] == pytest.approx(np.mean(worst))
     assert len(document["tests"]) == 10
     assert "sea,true concept," in printed.out
-    assert Path("r.html").read_text().count("<picture>") == 3
+    assert Path("r.html").read_text().count('class="plot"') == 3
 
 
 @pytest.mark.slow

@@ -1,17 +1,22 @@
 """The results of a command: tables to print, rows for JSON, and pictures for a report."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ._shared.results import ResultTable, percent, write_json
-from ._shared.stats import wilson_interval
+from ._shared.stats import Share
 
 if TYPE_CHECKING:
     from ._shared.report import Report
 
-
+# `evaluate`, `fit`, `update` and `score` all count so.
+ACCURACY_RULE = (
+    'A photo is right if its closest class is its own, whether or not it is called "new". '
+    "One of a class that the model lacks is wrong. Intervals allow for groups of photos."
+)
 Row = TypeVar("Row", bound=Mapping[str, Any])
 
 
@@ -49,31 +54,30 @@ class Listing(Generic[Row]):
         report = Report(
             f"camit: {self.shown[0].title}", "", self.config, finding=self.summary, terms=self.terms
         )
-        for table in self.shown:
-            report.table(table)
+        for table in self.shown:  # the summary opens the page, so no note repeats it
+            report.table(replace(table, note=table.note.replace(self.summary, "").strip()))
         if self.draw:
             self.draw(report)
         report.write(Path(path))
 
 
-def with_interval(right: int, total: int) -> str:
+def with_interval(share: float, low: float, high: float) -> str:
     """An accuracy in %, with its 95% interval.
 
-    >>> with_interval(1, 1), with_interval(0, 0)
-    ('100.0 (21–100)', 'n/a')
+    >>> with_interval(1, 0.21, 1)
+    '100.0 (21–100)'
     """
-    share, low, high = wilson_interval(right, total)
-    return f"{percent(share)} ({100 * low:.0f}–{100 * high:.0f})" if total else "n/a"
+    return "n/a" if math.isnan(share) else f"{percent(share)} ({100 * low:.0f}–{100 * high:.0f})"
 
 
-def in_words(right: int, total: int) -> str:
+def in_words(share: Share) -> str:
     """An accuracy with its count and its interval, for a sentence.
 
-    >>> in_words(9, 10)
+    >>> in_words(Share(0.9, 0.6, 0.98, 10))
     '90.0% of 10 (95% interval: 60–98%)'
     """
-    share, low, high = wilson_interval(right, total)
-    return f"{percent(share)}% of {total:,} (95% interval: {100 * low:.0f}–{100 * high:.0f}%)"
+    value, low, high, photos = share
+    return f"{percent(value)}% of {photos:,} (95% interval: {100 * low:.0f}–{100 * high:.0f}%)"
 
 
 def by_class_and_year(

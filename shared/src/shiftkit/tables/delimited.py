@@ -76,7 +76,7 @@ def _find_separator(head: list[str]) -> str:
     from clevercsv import Detector
 
     dialect = Detector().detect("".join(head)[:_SAMPLED_CHARACTERS], delimiters=_SEPARATORS)
-    return dialect.delimiter if dialect else ""
+    return (dialect and dialect.delimiter) or ""
 
 
 def _is_spaced_numbers(lines: list[str]) -> bool:

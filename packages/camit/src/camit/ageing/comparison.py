@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 from .._shared.results import ResultTable, p_value, percent, write_json
-from .._shared.stats import holm, wilcoxon, wilson_interval
+from .._shared.stats import holm, wilcoxon
 from ..dataset.boxes import Box
 from ..dataset.samples import pictures_of
 from ..listing import with_interval
@@ -98,10 +98,9 @@ class Comparison:
         from .._shared.report import Report
 
         unit, best = self._unit, self.best
-        finding = (
-            f"{self.name(best)} does best: it is right on {percent(best['a_crt'])}% of the {unit} "
-            f"that it has just learned, and on {percent(best['a_fwd'])}% of later {unit}s."
-        )
+        finding = f"{self.name(best)} has the highest A_avg, {percent(best['a_avg'])}%."
+        forward = max(self.results, key=lambda result: np.nan_to_num(result["a_fwd"]))
+        finding += f" {self.name(forward)} ages best, with A_fwd {percent(forward['a_fwd'])}%."
         summary = (
             f"Each classifier learns one {unit} at a time, and is then tested on every {unit}."
         )
@@ -126,17 +125,18 @@ class Comparison:
         rows = []
         for result in self.results:
             scores: dict[str, Any] = dict(result)
-            size_and_time = [f"{result['parameters']:,}", f"{result['seconds']:.1f}"]
+            size_and_time = [
+                f"{result['parameters']:,}" if result["parameters"] else "",
+                f"{result['seconds']:.1f}",
+            ]
             rows.append(
                 [self.name(result), *(percent(scores[k]) for k in _COLUMNS), *size_and_time]
             )
         unit = self._unit
-        _, low, high = wilson_interval(self.config["test"] // 2, self.config["test"])
-        margin = 50 * (high - low)
         note = (
             f"In %, on {self.config['test']:,} test photos: all pairs of {unit}s, the current "
             f"{unit}, earlier ones and later ones. The error on later ones is split into new and "
-            f"changed classes. The 95% interval of a share of these photos is up to ±{margin:.0f}. "
+            "changed classes. "
         )
         pretrained = self.config.get("pretrained_on_later_photos")
         if pretrained:
@@ -148,7 +148,9 @@ class Comparison:
         elif pretrained is None:
             note += "If the encoder was pretrained on later photos, this hides ageing."
         columns = ["Classifier", *_COLUMNS.values(), "Parameters", "Seconds"]
-        return ResultTable(f"Accuracy across {unit}s", columns, rows, note.strip())
+        short = {"Parameters": "Params", "Seconds": "Time, s"}
+        title = f"Accuracy across {unit}s"
+        return ResultTable(title, columns, rows, note.strip(), highest=columns[1:5], short=short)
 
     def _gains(self) -> ResultTable:
         """The better of each pair comes first. The terminal shows the best against its nearest."""
@@ -179,7 +181,7 @@ class Comparison:
             [
                 score["label"],
                 f"{score['photos']:,}",
-                with_interval(round(score["accuracy"] * score["photos"]), score["photos"]),
+                with_interval(score["accuracy"], score["low"], score["high"]),
             ]
             for score in self.best["by_class"]
         ]

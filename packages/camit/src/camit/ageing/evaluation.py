@@ -1,16 +1,22 @@
 """``camit evaluate``: each classifier on each encoder, under the paper's test of ageing."""
 
+import hashlib
+import json
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from inspect import isabstract, signature
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._shared.console import progress
+from .._shared.console import progress, say
 from .._shared.errors import InputError, argument, choose
 from .._shared.names import name_key
+from .._shared.plugins import own_class
 from .._shared.vision.checkpoint import locate, training_record
 from .._shared.vision.device import pick_device
 from .._shared.vision.embedder import Embedder
@@ -19,21 +25,22 @@ from ..classifiers.named import NamedKernelRidge
 from ..dataset.boxes import Box
 from ..dataset.features import Features, embed_boxes, embed_names
 from ..dataset.periods import YEAR, Period, month_of, period_named
+from ..dataset.splitting import TEST_PER_CELL, hold_out
 from ..encoders.series import trained_under, warn_if_split_changed, yearly_encoders
 from ..pipeline.labelling import Classes, class_list
 from ..pipeline.opening import open_catalog
 from .comparison import Comparison
 from .features import encoder_of, read_features, split_boxes
-from .protocol import Ageing, Learns, Tested, examine, summarise, teach, year_by_year
+from .protocol import Ageing, Learns, Tested, examine, size_of, summarise, teach, year_by_year
 
 WITH_NAMES = "kernel+names"
 Makers = Mapping[str, Callable[[], Learns]]
 
 
 def evaluate(
-    source: str | Path,
+    source: str | Path | Sequence[str | Path],
     *,
-    classifiers: Sequence[str] = tuple(CLASSIFIERS),
+    classifiers: Sequence[str | type] = tuple(CLASSIFIERS),
     encoders: Sequence[str] = (),
     classes: Classes = None,
     by: str = "year",
@@ -47,8 +54,11 @@ def evaluate(
     measure ageing itself, use encoders that `train_encoder` made from the early years.
 
     Args:
-        source: The folder of a data set that is split, or a features file.
-        classifiers: Names from `camit.classifiers.CLASSIFIERS`.
+        source: The folder of a data set that is split, or a features file; or several features
+            files of the same photos, one for each encoder. A file without ``split`` is split by
+            its ``group``, as `split` does.
+        classifiers: Names from `camit.classifiers.CLASSIFIERS`; or your own, as a class or as
+            ``module.Class``. It needs ``partial_fit``, ``decision_function`` and ``classes_``.
         encoders: Hub names, folders, or folders of yearly encoders; by default the data set's.
             For a features file and `classes`, the one that made the features.
         classes: Class names, or a file of them. Adds ``kernel+names``, which can also name the
@@ -56,7 +66,7 @@ def evaluate(
         by: ``year``, or ``quarter`` or ``month`` for photos with full dates.
         resolution: The input's side in pixels, if not the encoder's own.
         device: ``auto``, ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
-        seed: Of the classifiers.
+        seed: Of the classifiers, and of a features file's split.
 
     Returns:
         A result for each encoder and classifier, with its accuracies and its mistakes.
@@ -74,17 +84,19 @@ def evaluate(
         >>> result["matrix"], result["a_avg"]
         ([[1.0, 0.0], [1.0, 1.0]], 0.75)
     """
-    source = Path(source)
+    source, *others = map(Path, [source] if isinstance(source, str | Path) else source)
+    files = {str(path) if others else path.name: path for path in (source, *others)}
+    if others and (encoders or classes or not all(map(Path.is_file, files.values()))):
+        raise InputError("Several sources must all be features files, with no encoder or classes.")
     period = period_named(by)
     listed = class_list(classes)
-    kinds = {name.lower(): choose(CLASSIFIERS, name, "classifier") for name in classifiers}
-    makers: Makers = {name: partial(kind, device=device, seed=seed) for name, kind in kinds.items()}
+    makers: Makers = dict(_maker(kind, device=device, seed=seed) for kind in classifiers)
     embedder = partial(Embedder, device=device, resolution=resolution)
-    names = list(dict.fromkeys(encoders or [encoder_of(source)]))
+    names = list(dict.fromkeys(encoders or (files if source.is_file() else [encoder_of(source)])))
     comparison = Comparison(
         {
             "source": source,
-            "classifiers": list(kinds),
+            "classifiers": list(makers),
             "encoders": names,
             "seed": seed,
             "by": period.unit,
@@ -104,7 +116,7 @@ def evaluate(
             found = _with_series(boxes, encoder, series, embedder, makers)
         else:
             if source.is_file():
-                features = read_features(source).by(period)
+                features = _read_split(files.get(encoder, source), period, seed, comparison)
             else:
                 features = embed_boxes(boxes, embedder(encoder)).by(period)
             _check(source, features.year, features.is_test, period, comparison)
@@ -120,6 +132,42 @@ def evaluate(
         for name, result in found.items():
             comparison.results.append({**result, "encoder": encoder, "classifier": name})
     return comparison
+
+
+def _maker(kind: str | type, **settings: Any) -> tuple[str, Callable[[], Learns]]:
+    """A classifier's name, and what makes one with those of the `settings` that it takes."""
+    if isinstance(kind, str):
+        name = kind if "." in kind else kind.strip().lower()
+        made = (
+            own_class(kind, "classifier")
+            if "." in kind
+            else choose(CLASSIFIERS, kind, "classifier")
+        )
+    else:
+        name, made = kind.__name__, kind
+    if isabstract(made) or not all(hasattr(made, f) for f in ("partial_fit", "decision_function")):
+        raise InputError(
+            f"{name} needs partial_fit and decision_function; or, as a "
+            "camit.classifiers.Classifier, _learn, _score and n_parameters."
+        )
+    taken = signature(made).parameters
+    return name, partial(made, **{key: value for key, value in settings.items() if key in taken})
+
+
+def _read_split(path: Path, period: Period, seed: int, comparison: Comparison) -> Features:
+    """Read a features file, split it if it is not, and check it against the one before."""
+    features = read_features(path).by(period)
+    if not features.is_test.any():
+        by = "its groups" if features.groups else "row, since it has no array 'group'"
+        say(f"{path} has no test rows, so it is split by {by}.")
+        features = replace(features, is_test=hold_out(features, seed, TEST_PER_CELL))
+    rows = sorted(
+        zip(features.label, features.year.tolist(), features.is_test.tolist(), strict=True)
+    )
+    digest = hashlib.sha256(json.dumps(rows).encode()).hexdigest()[:16]
+    if comparison.config.setdefault("rows", digest) != digest:
+        raise InputError(f"{path} has other labels, years or splits than the first file.")
+    return features
 
 
 def _check_encoders_of_a_file(
@@ -211,6 +259,6 @@ def _with_series(
             stages[kind].append(examine(classifier, features.take(features.is_test), years))
             seconds[kind] += time.perf_counter() - began
     return {
-        kind: summarise(stages[kind], features, years, YEAR, one.n_parameters, seconds[kind])
+        kind: summarise(stages[kind], features, years, YEAR, size_of(one), seconds[kind])
         for kind, one in fresh.items()
     }

@@ -23,12 +23,14 @@ from ..pipeline.opening import open_catalog
 def read_embeddings(path: Path, beside: Sequence[str] = ()) -> dict[str, np.ndarray]:
     """Read an ``.npz`` with ``embedding``, and an entry for each row in the arrays `beside`."""
     arrays = read_arrays(path)
+    if "image" in arrays:  # as costa names it
+        arrays.setdefault("embedding", arrays["image"])
     if absent := [name for name in ("embedding", *beside) if name not in arrays]:
         raise InputError(f"{path} needs an array {absent[0]!r}. It has: {', '.join(arrays)}.")
     embedding = arrays["embedding"]
     if embedding.ndim != 2 or not embedding.size or embedding.dtype.kind not in "fiu":
         raise InputError(f"{path}: 'embedding' must be numbers, N × D, not {embedding.shape}.")
-    for name in (*beside, *(arrays.keys() & {"date", "group"})):
+    for name in (*beside, *(arrays.keys() & {"date", "group", "split"})):
         if arrays[name].shape != (len(embedding),):
             raise InputError(f"{path}: {name!r} needs one entry for each of {len(embedding)} rows.")
     # A row's sum is finite only if the row is, and needs no second array of the full size.
@@ -41,23 +43,29 @@ def read_embeddings(path: Path, beside: Sequence[str] = ()) -> dict[str, np.ndar
 
 
 def read_features(path: Path) -> Features:
-    """Read an ``.npz`` with ``embedding``, ``label``, ``year`` and ``split``.
+    """Read an ``.npz`` with ``embedding``, ``label`` and ``year``.
 
-    It may also have ``group``, and ``date`` to go by month or quarter.
+    It may also have ``split``, ``group``, ``date`` to go by month or quarter, and the
+    ``class_names`` that numbered labels stand for.
     """
-    arrays = read_embeddings(path, ("label", "year", "split"))
+    arrays = read_embeddings(path, ("label", "year"))
     spellings, index = np.unique(_text(arrays["year"]), return_inverse=True)
     years = [parse_year(spelling) for spelling in spellings.tolist()]
     if None in years:
         raise InputError(f"{path}: '{spellings[years.index(None)]}' is not a four-digit year.")
     dates, date_index = np.unique(_text(arrays.get("date", arrays["year"])), return_inverse=True)
     months = [month_of(parse_date(date)) for date in dates.tolist()]
-    split = np.char.lower(_text(arrays["split"]))
+    split = np.char.lower(_text(arrays.get("split", np.full(len(index), "train"))))
     if other := set(split.tolist()) - {"train", "test"}:
         raise InputError(f"{path}: 'split' must be train or test, not {min(other)!r}.")
+    label, names = arrays["label"], arrays.get("class_names", ())
+    if len(names) and label.dtype.kind in "iu":
+        if label.min() < 0 or label.max() >= len(names):
+            raise InputError(f"{path}: each label must be from 0 to {len(names) - 1}.")
+        label = names[label]
     return Features(
         embedding=arrays["embedding"],
-        label=_text(arrays["label"]),
+        label=_text(label),
         year=np.array(years)[index],
         is_test=split == "test",
         groups=_text(arrays["group"]).tolist() if "group" in arrays else [],

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import metrics
 from .._shared.metrics.common import mean
+from .._shared.stats import clustered_share
 from ..dataset.features import Features
 from ..dataset.periods import YEAR, Period
 
@@ -24,16 +25,15 @@ class Learns(Protocol):
 
     def decision_function(self, X: ArrayLike) -> np.ndarray: ...
 
-    @property
-    def n_parameters(self) -> int: ...
-
 
 class ClassScore(TypedDict):
-    """The accuracy on one class's test photos, once every period is learned."""
+    """The accuracy on one class's test photos once every period is learned, and its interval."""
 
     label: str
     photos: int
     accuracy: float
+    low: float
+    high: float
 
 
 class Confusion(TypedDict):
@@ -127,16 +127,22 @@ def year_by_year(
         stages.append(examine(classifier, test, features.years))
         advance(1)
     seconds = time.perf_counter() - began
-    return summarise(stages, features, features.years, period, classifier.n_parameters, seconds)
+    return summarise(stages, features, features.years, period, size_of(classifier), seconds)
+
+
+def size_of(classifier: Learns) -> int:
+    """A user's own classifier need not count its parameters."""
+    return int(getattr(classifier, "n_parameters", 0))
 
 
 def teach(classifier: Learns, features: Features, period: int) -> None:
     taught = ~features.is_test & (features.year == period)
-    classifier.partial_fit(features.embedding[taught], features.label[taught])
+    if taught.any():
+        classifier.partial_fit(features.embedding[taught], features.label[taught])
 
 
 def examine(classifier: Learns, test: Features, periods: Sequence[int]) -> Tested:
-    if not classifier.classes_:
+    if not len(getattr(classifier, "classes_", ())):
         undefined = [np.nan] * len(periods)
         return Tested(undefined, undefined, test.label[:0], np.zeros(0))
     scores = classifier.decision_function(test.embedding)
@@ -166,12 +172,14 @@ def summarise(
     nameable = np.array([stage.nameable for stage in stages])
     age = np.subtract.outer(periods, periods).T  # the test period less the training period
     truth = features.label[features.is_test]
+    groups = features.events[features.is_test]
     predicted = stages[-1].predicted
     right = predicted == truth
     by_class = [
-        ClassScore(label=label, photos=int(own.sum()), accuracy=mean(right[own]))
+        ClassScore(label=label, photos=photos, accuracy=share, low=low, high=high)
         for label in np.unique(truth).tolist()
         for own in [truth == label]
+        for share, low, high, photos in [clustered_share(right[own], groups[own])]
     ]
     pairs = Counter(zip(truth[~right].tolist(), predicted[~right].tolist(), strict=True))
     return Ageing(

@@ -8,22 +8,24 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
+
+import openai
 
 from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage
-from ..dataset import replies
 from ..dataset.boxes import one_box
 from ..dataset.catalog import Catalog
 from ..dataset.pixels import open_box
 from ..filter.asking import Asking
 from ..stages.work import Job
-from ..vlm.api import CHAT, ApiError
+from ..vlm.api import Fault
 from ..vlm.forms import NoReply
 from ..vlm.server import ServerAssistant
 
+CHAT = "/v1/chat/completions"
 MAX_REQUESTS = 50_000
 MAX_BYTES = 199_000_000
 POLL_SECONDS = 30.0
@@ -34,9 +36,25 @@ _FINAL = ("completed", "failed", "expired", "cancelled")
 _SHOWN_CHARACTERS = 160
 
 
+class Batch(NamedTuple):
+    """Requests to a Batch API. `remote` is its id there, once the service has confirmed it."""
+
+    key: str
+    remote: str | None
+    model: str
+    boxes: list[int]
+
+
+def _open_batches(catalog: Catalog, role: str) -> list[Batch]:
+    rows = catalog.execute(
+        "SELECT id, remote, model, boxes FROM batches WHERE role = ? AND NOT closed", [role]
+    )
+    return [Batch(key, remote, model, json.loads(boxes)) for key, remote, model, boxes in rows]
+
+
 def settle_batches(catalog: Catalog, stage: Asking) -> None:
     """Collect the results of earlier runs' batches, even if the teacher no longer uses batches."""
-    if replies.open_batches(catalog, stage.name):
+    if _open_batches(catalog, stage.name):
         with _service(catalog, stage) as batches:
             batches.settle()
 
@@ -56,8 +74,8 @@ def _service(catalog: Catalog, stage: Asking) -> Iterator["_Batches"]:
     batches = _Batches(catalog, stage)
     try:
         yield batches
-    except ApiError as error:
-        reason = batches.server.failure(error).reason
+    except openai.APIError as error:
+        reason = batches.server.failure(Fault.of(error)).reason
         raise InputError(f"{reason}. What was sent is kept.") from None
 
 
@@ -66,7 +84,7 @@ class _Batches:
         self.catalog = catalog
         self.stage = stage
         self.server = ServerAssistant(stage.asker, stage.section)
-        self.api = self.server.api
+        self.client = self.server.client
         self.requests_per_file = MAX_REQUESTS
         self.queue_refusals = 0  # files of this round that were refused because the queue was full
         self.rejected: set[int] = set()  # boxes of this round that got HTTP 400
@@ -104,7 +122,7 @@ class _Batches:
 
     def settle(self) -> None:
         """Wait for every open batch, and store what it gave."""
-        while waiting := replies.open_batches(self.catalog, self.stage.name):
+        while waiting := _open_batches(self.catalog, self.stage.name):
             closed = [self._close_if_over(sent) for sent in waiting]
             if not all(closed):
                 time.sleep(POLL_SECONDS)
@@ -153,36 +171,46 @@ class _Batches:
     def _send(self, file: IO[bytes], boxes: list[int]) -> int:
         key, role = uuid.uuid4().hex, self.stage.name
         file.seek(0)
-        uploaded = self.api.upload(f"{key}.jsonl", file.read())
-        replies.add_batch(self.catalog, key, role=role, model=self.stage.asker.model, boxes=boxes)
+        uploaded = self.client.files.create(file=(f"{key}.jsonl", file.read()), purpose="batch")
+        self.catalog.execute(
+            "INSERT INTO batches (id, role, model, boxes) VALUES (?, ?, ?, ?)",
+            (key, role, self.stage.asker.model, json.dumps(boxes)),
+        )
         self.catalog.commit(role)
-        remote = self.api.start_batch(uploaded, {"camit": key})
-        replies.confirm_batch(self.catalog, key, remote)
+        # One try: after a lost reply, a second would bill the batch twice.
+        remote = (
+            self.client.with_options(max_retries=0)
+            .batches.create(
+                input_file_id=uploaded.id,
+                endpoint=CHAT,
+                completion_window="24h",
+                metadata={"camit": key},
+            )
+            .id
+        )
+        self.catalog.execute("UPDATE batches SET remote = ? WHERE id = ?", (remote, key))
         self.catalog.commit(role)
         say(f"Sent {len(boxes):,} crops as {remote}. You may stop and run the command again later.")
         return len(boxes)
 
-    def _close_if_over(self, sent: replies.Batch) -> bool:
-        batch = self.api.batch(sent.remote) if sent.remote else self._find(sent.key)
+    def _close_if_over(self, sent: Batch) -> bool:
+        # With no id on record, the run stopped just as it sent the batch.
+        batches = self.client.batches
+        found = [batches.retrieve(sent.remote)] if sent.remote else batches.list(limit=100)
+        ours = (b for b in found if sent.remote or (b.metadata or {}).get("camit") == sent.key)
+        batch = next((one.to_dict() for one in ours), None)
         if batch and batch["status"] not in _FINAL:
             return False
         if batch:
             self._take(sent, batch)
-        replies.close_batch(self.catalog, sent.key)
+        self.catalog.execute("UPDATE batches SET closed = 1 WHERE id = ?", [sent.key])
         self.catalog.commit(self.stage.name)
         if batch:  # do not leave the user's crops with the provider
-            with suppress(ApiError):
-                self.api.delete_file(batch["input_file_id"])
+            with suppress(openai.APIError):
+                self.client.files.delete(batch["input_file_id"])
         return True
 
-    def _find(self, key: str) -> dict[str, Any] | None:
-        """Look up a batch that was sent, but whose id was not recorded before the run stopped."""
-        for batch in self.api.batches():
-            if (batch.get("metadata") or {}).get("camit") == key:
-                return batch
-        return None
-
-    def _take(self, sent: replies.Batch, batch: dict[str, Any]) -> None:
+    def _take(self, sent: Batch, batch: dict[str, Any]) -> None:
         """Store a batch's rows. They come in any order, and an expired batch may have some."""
         for error in (batch.get("errors") or {}).get("data") or ():
             if error.get("code") == "token_limit_exceeded":
@@ -213,7 +241,7 @@ class _Batches:
     def _failed(self, status: int | None, error: dict[str, Any]) -> NoReply:
         """Take note of an error, as a direct call would have reported it."""
         self.last_problem = str(error.get("message"))[:_SHOWN_CHARACTERS]
-        failure = self.server.failure(ApiError(status, json.dumps({"error": error}).encode()))
+        failure = self.server.failure(Fault(status, error))
         if failure.fatal:
             self.reason_to_stop = failure.reason
         return failure
@@ -221,10 +249,8 @@ class _Batches:
     def _rows(self, batch: dict[str, Any]) -> Iterator[dict[str, Any]]:
         names = filter(None, (batch.get("output_file_id"), batch.get("error_file_id")))
         try:
-            files = [self.api.file_content(name) for name in names]
-        except ApiError as error:
-            if error.status != 404:
-                raise
+            files = [self.client.files.content(name).content for name in names]
+        except openai.NotFoundError:
             warnings.warn(
                 f"The results of {batch['id']} are gone; they are kept for 30 days.", stacklevel=2
             )

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -11,17 +11,27 @@ from pydantic import Field
 from .._shared.errors import InputError
 from .._shared.results import ResultTable, percent
 from .._shared.vision.embedder import Embedder
-from ..dataset import votes
-from ..dataset.boxes import Box
+from ..dataset.boxes import FILTERED, JOINED, Box, boxes
 from ..dataset.catalog import Catalog
 from ..dataset.features import embed_boxes
 from ..dataset.settings import Section
 from ..listing import Listing
 from ..stages.stage import Stage
+from . import votes
 from .consensus import TEACHERS, count_votes
 
 FOLDS = 5
 _SHOWN_MISTAKES = 20
+_SECOND = "(SELECT label FROM votes WHERE box = boxes.id AND role = 'second')"
+_NAMED_BY_BOTH = f"given IS NULL AND proposed IS NOT NULL AND {_SECOND} IS NOT NULL"
+_OWN_LABEL = "coalesce(corrected, given, accepted)"
+# For each student: the label that it learns, and the boxes that it learns it on. Raters' labels
+# come before any other.
+_LESSONS = {
+    "first student": ("coalesce(corrected, proposed)", _NAMED_BY_BOTH),
+    "second student": (f"coalesce(corrected, {_SECOND})", _NAMED_BY_BOTH),
+    "student": (_OWN_LABEL, f"{_OWN_LABEL} IS NOT NULL"),
+}
 
 
 class StudentSettings(Section):
@@ -32,6 +42,24 @@ class StudentSettings(Section):
     epochs: Annotated[int, Field(ge=1)] = 150
     """For "deit" only, like the batch size."""
     batch_size: Annotated[int, Field(ge=2)] = 512
+
+
+class Mistake(NamedTuple):
+    """A label that its student is sure to be wrong."""
+
+    box: int
+    path: str
+    label: str
+    suggested: str
+    confidence: float
+
+
+def _lesson(catalog: Catalog, student: str) -> list[Box]:
+    """The boxes that a student learns from, with the labels that it is taught. None is flagged."""
+    label, which = _LESSONS[student]
+    which = f"{FILTERED} AND outside IS NULL AND coalesce(rejected <> label, 1) AND {which}"
+    taught = dict(catalog.execute(f"SELECT id, {label} FROM boxes WHERE {which}"))
+    return [box._replace(label=taught[box.id]) for box in boxes(catalog, which) if box.id in taught]
 
 
 def assign_folds(groups: Sequence[str], labels: Sequence[str]) -> np.ndarray:
@@ -54,8 +82,8 @@ class Students(Stage):
         for teacher in TEACHERS:  # the class list or the least counts may have changed
             count_votes(catalog, teacher)
         rows = []
-        for student in votes.STUDENTS:
-            training = votes.lesson(catalog, student)
+        for student in _LESSONS:
+            training = _lesson(catalog, student)
             enough = len({box.group for box in training}) >= FOLDS
             cast = self._vote(training, catalog.folder) if enough else []
             votes.replace_votes(catalog, student, cast)
@@ -107,7 +135,16 @@ class Students(Stage):
 
 
 def _with_mistakes(catalog: Catalog, summary: ResultTable) -> Listing[dict[str, Any]]:
-    found = votes.likely_mistakes(catalog, catalog.settings.consensus.students)
+    """Among imported and accepted labels that no rater has corrected, the surest first."""
+    doubted = catalog.execute(
+        f"""SELECT box, path, {_OWN_LABEL}, votes.label, confidence
+        FROM {JOINED} JOIN votes ON boxes.id = box
+        WHERE role = 'student' AND votes.label <> {_OWN_LABEL} AND corrected IS NULL
+          AND confidence >= ?
+        ORDER BY confidence DESC""",
+        [catalog.settings.consensus.students],
+    )
+    found = [Mistake(*row) for row in doubted]
     tables = [summary]
     if found:
         rows = [

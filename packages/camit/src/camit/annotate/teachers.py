@@ -3,10 +3,8 @@
 from functools import partial
 from typing import Any, ClassVar
 
-from ..dataset import replies, votes
 from ..dataset.boxes import Box
 from ..dataset.catalog import Catalog
-from ..dataset.columns import NOT_IMPORTED_WITH_LABEL
 from ..filter.asking import Asking
 from ..listing import Listing
 from ..services import openai_models
@@ -48,7 +46,7 @@ class Teaching(Asking):
 
     def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> None:
         """With `redo`, ask again about all crops if the model changed, or else unparsed ones."""
-        from .batches import send_batches, settle_batches  # late, since aiohttp is slow to import
+        from .batches import send_batches, settle_batches  # late, since the SDK is slow to import
 
         settle_batches(catalog, self)
         if self.asker.model == SUGGEST:
@@ -57,7 +55,10 @@ class Teaching(Asking):
             return
         changed = redo and self.ran_with(catalog) not in (None, self.made_with)
         if redo:
-            replies.retire_unparsed(catalog, self.name)
+            catalog.execute(
+                "UPDATE replies SET role = 'earlier ' || role WHERE role = ? AND answer IS NULL",
+                [self.name],
+            )
         if self.asker.batch:
             self.prepare(catalog, ray, redo=changed)
             send_batches(catalog, self)
@@ -68,7 +69,7 @@ class Teaching(Asking):
 class First(Teaching):
     name = "first"
     section = "first_teacher"
-    candidates = NOT_IMPORTED_WITH_LABEL
+    candidates = "given IS NULL"
 
     def form(self, box: Box) -> Form:
         thing = self.settings.object
@@ -79,7 +80,7 @@ class First(Teaching):
 class Second(Teaching):
     name = "second"
     section = "second_teacher"
-    candidates = NOT_IMPORTED_WITH_LABEL & votes.PROPOSED
+    candidates = "given IS NULL AND proposed IS NOT NULL"
 
     def form(self, box: Box) -> Form:
         thing = self.settings.object

@@ -70,7 +70,7 @@ class Classifier(ABC):
         Returns:
             This classifier.
         """
-        x, labels = self._tensor(X), np.asarray(y)
+        x, labels = self.as_tensor(X), np.asarray(y)
         if labels.shape != (len(x),):
             raise InputError(f"There are {len(x)} embeddings but labels of shape {labels.shape}.")
         if len(x):
@@ -92,7 +92,7 @@ class Classifier(ABC):
         """
         if not self.classes_:
             raise InputError("The classifier has learned nothing yet. Call partial_fit first.")
-        return torch.cat([self._score(x) for x in self._tensor(X).split(CHUNK)]).cpu().numpy()
+        return torch.cat([self._score(x) for x in self.as_tensor(X).split(CHUNK)]).cpu().numpy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Name each embedding's class.
@@ -105,7 +105,8 @@ class Classifier(ABC):
         """
         return np.array(self.classes_)[self.decision_function(X).argmax(1)]
 
-    def _tensor(self, X: ArrayLike) -> Tensor:
+    def as_tensor(self, X: ArrayLike) -> Tensor:
+        """Checked embeddings (N, D), on the classifier's device."""
         device = pick_device(self.device)
         x = X.detach().float() if isinstance(X, Tensor) else torch.from_numpy(np.array(X, "f4"))
         if x.ndim != 2 or x.shape[1] != (self.dimensions_ or x.shape[1]):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from .base import CHUNK
-from .kernel_ridge import KernelRidge
+from .kernel_ridge import KernelRidge, kernel
 
 _EPOCH = 2000  # years are counted from here, to keep their digits in float32
 _VALUES = 2  # each class regresses its indicator, and that times the year
@@ -62,7 +62,7 @@ class DatedKernelRidge(KernelRidge):
         """Change the labels of rows that are learned. A class that is left with none goes."""
         self.classes_ += sorted(set(after.labels.tolist()) - {"", *self.classes_})
         self.sums_ = pad(self.sums_, (0, _VALUES * len(self.classes_) - self.sums_.shape[1]))
-        unit = normalize(self._tensor(X))
+        unit = normalize(self.as_tensor(X))
         old_y, old_values = self._coded(before, unit.device)
         new_y, new_values = self._coded(after, unit.device)
         for rows in torch.arange(len(unit)).split(CHUNK):
@@ -85,16 +85,41 @@ class DatedKernelRidge(KernelRidge):
 
     def anchors_like(self, X: np.ndarray) -> Dated:
         """The label and year of the anchor that each row is, or an empty label if it is none."""
-        nearest = [(x @ self.anchors_.T).max(1) for x in normalize(self._tensor(X)).split(CHUNK)]
+        nearest = [(x @ self.anchors_.T).max(1) for x in normalize(self.as_tensor(X)).split(CHUNK)]
         cosine, anchor = (torch.cat(column) for column in zip(*nearest, strict=True))
         labels = np.array(self.classes_)[self.anchor_labels_[anchor].cpu().numpy()]
         years = self.anchor_values_[anchor, 1].cpu().numpy().round().astype(int) + _EPOCH
         return Dated(np.where(cosine.cpu().numpy() > SAME_ROW, labels, ""), years)
 
     def read(self, X: np.ndarray) -> Reading:
-        means = self.class_means()
-        parts = [self._read(x, means) for x in self._tensor(X).split(CHUNK)]
-        return Reading(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        parts = [self.read_tensor(x) for x in self.as_tensor(X).split(CHUNK)]
+        return Reading(*(torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)))
+
+    def read_tensor(
+        self, x: Tensor, precision: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """A `Reading` as tensors. With `precision` it solves no system, which ONNX cannot do."""
+        placed = self._place(normalize(x))
+        columns = kernel(placed, self._placed_anchors)
+        shares, dated = (columns @ self.weights_[:, :, value] for value in range(_VALUES))
+        scores = shares * self.gains_
+        best = scores.argmax(1)
+
+        count, total, first, last = x.new_tensor(self.years_, dtype=torch.float64).T
+        mean_year = (total / count - _EPOCH).float()
+        year = _EPOCH + (mean_year[best] + dated.sum(1) - shares @ mean_year).double()
+
+        # The Gaussian process's variance: what the anchors cannot express, and what few rows fix.
+        if precision is None:
+            phi = self._whiten(columns)
+            variance = 1 - phi.square().sum(1) + self.ridge * self._leverage(phi)
+        else:
+            variance = 1 - (columns @ precision * columns).sum(1)
+        is_best = best[:, None] == torch.arange(len(self.classes_), device=x.device)
+        signs = [(shares - is_best.float()).norm(dim=1), variance.clamp(1e-6).log()]
+        if self.metric_ is not None:  # without it, the nearest mean goes by the viewpoint
+            signs.append(-(placed @ self._class_means.T).amax(1))
+        return scores, year.clamp(first[best], last[best]), torch.stack(signs, 1)
 
     def scores_without(self, X: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The scores (N, C) that each learned row would get, had it alone not been learned.
@@ -102,7 +127,7 @@ class DatedKernelRidge(KernelRidge):
         Ridge regression gives them in closed form, from each row's leverage.
         """
         leverage, fitted = [], []
-        for x in self._tensor(X).split(CHUNK):
+        for x in self.as_tensor(X).split(CHUNK):
             columns = self._columns(x)
             leverage.append(self._leverage(self._whiten(columns)))
             fitted.append(columns @ self.weights_[:, :, 0])
@@ -114,23 +139,19 @@ class DatedKernelRidge(KernelRidge):
 
     def placed(self, X: np.ndarray) -> np.ndarray:
         """Unit vectors (N, D) in the kernel's metric, which damps what varies within a class."""
-        return self._place(normalize(self._tensor(X))).cpu().numpy()
+        return self._place(normalize(self.as_tensor(X))).cpu().numpy()
 
     def placed_anchors(self) -> tuple[np.ndarray, np.ndarray]:
         """The anchors that are of a class, in the kernel's metric, and their class indices."""
         kept = self.anchor_values_[:, 0] > 0
         return self._placed_anchors[kept].cpu().numpy(), self.anchor_labels_[kept].cpu().numpy()
 
-    def class_means(self) -> Tensor:
-        """Unit vectors (C, D) in the kernel's metric."""
-        return normalize(self._members().T @ self._placed_anchors)
-
     def precision(self) -> Tensor:
         """Q (m, m), for which 1 − kᵀQk is the variance of a photo with the kernel columns k."""
         identity = torch.eye(len(self.factor_), dtype=torch.float64)
         whiten = torch.linalg.solve_triangular(self.factor_.cpu().double(), identity, upper=False)
         spread = torch.linalg.solve_triangular(self._system.cpu().double(), whiten, upper=False)
-        return whiten.T @ whiten - self.ridge * spread.T @ spread
+        return (whiten.T @ whiten - self.ridge * spread.T @ spread).float()
 
     def state_dict(self) -> dict[str, Any]:
         tensors = {name: getattr(self, name) for name in _TENSORS}
@@ -139,7 +160,7 @@ class DatedKernelRidge(KernelRidge):
         return {**{name: getattr(self, name) for name in _PLAIN}, **arrays}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        device = self._tensor(state["anchors_"]).device
+        device = self.as_tensor(state["anchors_"]).device
         for key, value in state.items():
             name = "priorities_" if key == _STORED_PRIORITIES else key
             setattr(self, name, torch.tensor(value, device=device) if name in _TENSORS else value)
@@ -183,24 +204,9 @@ class DatedKernelRidge(KernelRidge):
     def _leverage(self, phi: Tensor) -> Tensor:
         return torch.linalg.solve_triangular(self._system, phi.T, upper=False).square().sum(0)
 
-    def _read(self, x: Tensor, means: Tensor) -> Reading:
-        columns = self._columns(x)
-        shares, dated = torch.einsum("nm,mct->tnc", columns, self.weights_).cpu().numpy()
-        scores = shares * self.gains_.cpu().numpy()
-        best = scores.argmax(1)
-
-        count, total, first, last = np.transpose(self.years_)
-        mean_year = total / count
-        year = mean_year[best] + dated.sum(1) - shares @ (mean_year - _EPOCH)
-
-        # The Gaussian process's variance: what the anchors cannot express, and what few rows fix.
-        phi = self._whiten(columns)
-        variance = 1 - phi.square().sum(1) + self.ridge * self._leverage(phi)
-        from_one_hot = np.linalg.norm(shares - np.eye(len(means))[best], axis=1)
-        signs = [from_one_hot, variance.clamp(1e-6).log().cpu().numpy()]
-        if self.metric_ is not None:  # without it, the nearest mean goes by the viewpoint
-            signs.append(-(self._place(normalize(x)) @ means.T).amax(1).cpu().numpy())
-        return Reading(scores, year.clip(first[best], last[best]), np.stack(signs, 1))
+    def _solve(self) -> None:
+        super()._solve()
+        self._class_means = normalize(self._members().T @ self._placed_anchors)  # (C, D)
 
 
 def _with_ones(years: np.ndarray) -> Tensor:

@@ -9,9 +9,14 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp, softmax
+from torch import Tensor
+from torch.nn.functional import normalize
 
+from .._shared.openset.constants import fitted_weights
+from .._shared.openset.maths import weighted_sum
+from .._shared.openset.unknown import ALONE
 from ..naming.zero_shot import ZeroShot, trust_in_names
 from .kernel_ridge import KernelRidge
 
@@ -34,27 +39,47 @@ class Naming:
         self.unlearned = [name for name in listed if name not in learned]
         self.zero_shot = zero_shot.of([*learned, *self.unlearned])
         self._learned = len(learned)
+        self._names = self.zero_shot.for_open_set()
 
-        in_a_class = (classifier.anchor_values_[:, 0] > 0).cpu().numpy()
-        own, others = self._logits(classifier.anchors_.cpu().numpy()[in_a_class])
-        labels = classifier.anchor_labels_.cpu().numpy()[in_a_class]
-        self.weight = _NAMES * trust_in_names(own, labels)
+        in_a_class = classifier.anchor_values_[:, 0] > 0
+        own, others = self._logits(classifier.anchors_[in_a_class].cpu())
+        labels = classifier.anchor_labels_[in_a_class].cpu().numpy()
+        self.weight = _NAMES * trust_in_names(own.numpy(), labels)
         # A name that would take photos which are known not to be of it must clear a higher bar.
-        lead = others.max(1, initial=-1e4) - logsumexp(own, axis=1)
+        lead = others.numpy().max(1, initial=-1e4) - own.logsumexp(1).numpy()
         self.handicap = max(0.0, float(np.quantile(lead, 1 - _MOST_LOST)))
 
-    def scores(self, x: np.ndarray, kernel_scores: np.ndarray) -> np.ndarray:
+    # These take embeddings (N, D) as tensors on the CPU, so that they can be exported too.
+
+    def scores(self, x: Tensor, kernel_scores: Tensor) -> Tensor:
         """The scores (N, C) of the learned classes, with their names."""
         return kernel_scores + self.weight * self._logits(x)[0]
 
-    def spread(self, x: np.ndarray, among_learned: np.ndarray) -> np.ndarray:
+    def spread(self, x: Tensor, among_learned: Tensor) -> Tensor:
         """From probabilities (N, C) of the learned classes, those of `zero_shot`'s classes."""
+        if not self.unlearned:
+            return among_learned
         own, others = self._logits(x)
-        shares = softmax(np.c_[logsumexp(own, axis=1), others - self.handicap], axis=1)
-        return np.c_[shares[:, :1] * among_learned, shares[:, 1:]]
+        shares = torch.cat([own, others - self.handicap], 1).softmax(1)
+        learned = shares[:, : self._learned].sum(1, keepdim=True)
+        return torch.cat([learned * among_learned, shares[:, self._learned :]], 1)
 
-    def _logits(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits = self.zero_shot.logits(x)
+    def no_name_fits(self, x: Tensor) -> Tensor:
+        """The probability (N,) that an image, judged alone, is of none of the classes."""
+        names = self._names
+        cosines, words = (normalize(x) @ torch.tensor(text).T for text in (names.text, names.words))
+        mean, deviation = words.mean(1), words.std(1, correction=0)
+        fit = (cosines.amax(1) - mean) / deviation
+        terms = {
+            **ALONE,
+            "lead over words": fit - (words.amax(1) - mean) / deviation,
+            "fit of a broad name": torch.tensor(names.broad()).float()[cosines.argmax(1)]
+            * fit.clamp(min=0),
+        }
+        return torch.sigmoid(weighted_sum(terms, fitted_weights()[f"{names.source}: far"]))
+
+    def _logits(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self._names.scale * normalize(x) @ torch.tensor(self._names.text).T
         return logits[:, : self._learned], logits[:, self._learned :]
 
 
@@ -76,9 +101,9 @@ class NamedKernelRidge:
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        x = np.asarray(X)
-        scores = self._naming.scores(x, self.kernel.decision_function(x))
-        return self._naming.spread(x, softmax(_USUAL_SHARPNESS * scores, axis=1))
+        x = torch.tensor(np.asarray(X, "f4"))
+        scores = self._naming.scores(x, torch.from_numpy(self.kernel.decision_function(X)))
+        return self._naming.spread(x, (_USUAL_SHARPNESS * scores).softmax(1)).numpy()
 
     @property
     def n_parameters(self) -> int:

@@ -26,11 +26,14 @@ from .options import By, ClassNames, DatasetEncoder, Source
 
 
 def evaluate(
-    source: Source,
+    source: Annotated[
+        list[Path],
+        typer.Argument(help="A data set's folder, or a features .npz for each encoder."),
+    ],
     classifier: Annotated[
         list[str] | None,
         typer.Option(
-            help="ncm, ncm-ti, fecam, randumb, ranpac, kernel or probe. "
+            help="ncm, ncm-ti, fecam, randumb, ranpac, kernel, probe, or your own as module.Class. "
             "Repeat for more. [default: all]"
         ),
     ] = None,
@@ -55,7 +58,7 @@ def evaluate(
 
     Example: camit evaluate ds --classifier ncm --classifier ncm-ti --report ageing.html
     """
-    cli.check_outputs(json, report, inputs=[source, classes, *own_files(source)])
+    cli.check_outputs(json, report, inputs=[*source, classes, *own_files(source[0])])
     from ..ageing import evaluation
 
     comparison = evaluation.evaluate(

@@ -12,9 +12,9 @@ from typing import Any
 import ijson
 
 from .._shared.errors import InputError
-from ..dataset.records import Record
 from .coco import read_coco
 from .entries import photo_record, reason_of, vehicles
+from .records import Record
 
 _COCO_KEYS = {"info", "images", "licenses", "categories", "annotations"}
 _RECORD_KEYS = {"time", "boxes", "faces"}

@@ -9,10 +9,10 @@ from .._shared.tables.dates import parse_date
 from .._shared.vision.coco import is_label_studio, read_annotations
 from .._shared.vision.frames import is_sideways, turn_upright
 from .._shared.vision.images import UnreadableImage, open_header, orientation_of, upright_size
-from ..dataset.records import Record
 from .dates import year_of
 from .entries import in_pixels, photo_record, with_corners
 from .paths import find_listed, split_in_name, split_named
+from .records import Record
 
 # Gives the values under a path of keys, such as ``images.item``, one at a time.
 Values = Callable[[str], Iterator[Any]]

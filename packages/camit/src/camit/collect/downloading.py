@@ -5,14 +5,14 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple, TypedDict
 
 from .._shared.console import progress
 from .._shared.errors import InputError, argument
 from .._shared.results import ResultTable
 from .._shared.vision.images import UnreadableImage, decode
-from ..dataset import downloads
+from ..dataset.boxes import JOINED
 from ..dataset.catalog import Catalog
-from ..dataset.downloads import Attempt, Coverage, Download
 from ..dataset.rules import judge
 from ..listing import Listing, by_class_and_year
 from ..pipeline.opening import open_catalog
@@ -20,9 +20,28 @@ from .fetching import PRIVATE, UNCHECKED, Failure, Fetcher
 
 # MD5 of the picture that Flickr serves for a removed photo.
 PLACEHOLDERS = {"880a7a58e05d3e83797f27573bb6d35c"}
+_WORTH_A_LOOK = "fetch IN ('wanted', 'retry', 'done')"  # one that is done may have lost its file
 _LEAST_SIDE = 8  # anything smaller is a tracking pixel or a spacer
 _COMMIT_SECONDS = 1.0
 _LISTED_FAILURES = 10_000
+
+
+class Download(NamedTuple):
+    """`state` is ``wanted``, ``retry`` or ``done``. `path` starts at the data set's folder."""
+
+    photo: int
+    url: str
+    path: str
+    state: str
+
+
+class Coverage(TypedDict):
+    """The photos of one class and year that are known by URL."""
+
+    label: str | None
+    year: int
+    downloaded: int
+    wanted: int
 
 
 def download(
@@ -52,11 +71,12 @@ def download(
     """
     fetcher = Fetcher(connections=connections, allow_private=allow_private)
     with open_catalog(dataset, write=True) as catalog:
-        if not downloads.has_urls(catalog):
+        if not catalog.one("SELECT 1 FROM photos WHERE fetch IS NOT NULL"):
             raise InputError(f"{dataset} has no photo to download. Import URLs, or collect some.")
         catalog.begin_stage("download", {})
         catalog.commit("download")
-        with progress("Downloading", downloads.count_downloads(catalog)) as advance:
+        total = catalog.one(f"SELECT count(*) FROM photos WHERE {_WORTH_A_LOOK}")
+        with progress("Downloading", total) as advance:
             run = _Run(catalog, fetcher, advance)
             try:
                 fetcher.each(run.missing(), run.fetch)
@@ -72,12 +92,15 @@ class _Run:
         self.catalog = catalog
         self.fetcher = fetcher
         self.advance = advance
-        self.unsaved: list[Attempt] = []
+        self.unsaved: list[tuple[int, str, str | None]] = []  # each photo, its state and why
         self.saved_at = time.monotonic()
 
     def missing(self) -> Iterator[Download]:
         home = (self.catalog.folder / "photos").resolve()
-        for photo in downloads.downloads(self.catalog):
+        query = (
+            f"SELECT id, url, path, fetch FROM photos WHERE id > ? AND {_WORTH_A_LOOK} ORDER BY id"
+        )
+        for photo in map(Download._make, self.catalog.pages(query)):
             path = self.catalog.folder / photo.path
             if photo.state == "done" and path.exists():
                 self.advance(1)
@@ -91,16 +114,17 @@ class _Run:
         try:
             if not _is_whole(path):  # a killed run may have stored it and not recorded it
                 await asyncio.to_thread(_store, await self.fetcher.get(photo.url), path)
-            self.unsaved.append(Attempt(photo.photo, "done"))
+            self.unsaved.append((photo.photo, "done", None))
         except Failure as failure:
-            self.unsaved.append(Attempt(photo.photo, failure.state, str(failure)))
+            self.unsaved.append((photo.photo, failure.state, str(failure)))
         self.advance(1)
         if time.monotonic() - self.saved_at > _COMMIT_SECONDS:
             self.save()
 
     def save(self) -> None:
-        downloads.store_attempts(self.catalog, self.unsaved)
-        judge(self.catalog, [attempt.photo for attempt in self.unsaved])
+        update = "UPDATE photos SET fetch = ?2, fetch_problem = ?3 WHERE id = ?1"
+        self.catalog.execute_many(update, self.unsaved)
+        judge(self.catalog, [photo for photo, _, _ in self.unsaved])
         self.catalog.commit("download")
         self.unsaved.clear()
         self.saved_at = time.monotonic()
@@ -141,27 +165,41 @@ def _store(data: bytes, path: Path) -> None:
 
 
 def _coverage(catalog: Catalog, config: dict[str, object]) -> Listing[Coverage]:
-    outcomes = downloads.outcomes(catalog)
-    reasons = {outcome.reason for outcome in outcomes}
+    outcomes = catalog.execute(
+        """SELECT fetch, coalesce(fetch_problem, ''), iif(fetch = 'done', '', min(url)), count(*)
+        FROM photos WHERE fetch IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 4 DESC"""
+    ).fetchall()
+    reasons = {reason for _, reason, _, _ in outcomes}
     if reasons == {PRIVATE}:
         raise InputError(
             f"Every photo is at {PRIVATE}. Give {argument('allow_private')} to fetch them."
         )
     note = ""
-    if any(outcome.state == "retry" for outcome in outcomes):
+    if any(state == "retry" for state, *_ in outcomes):
         note = "Run the command again for those to retry."
     if PRIVATE in reasons:
         note += " Private addresses need --allow-private."
     if UNCHECKED in reasons:
         note += " A name that cannot be looked up here may be private, and needs --allow-private."
-    cells = downloads.coverage(catalog)
+    cells = [
+        Coverage(label=label, year=year, downloaded=downloaded, wanted=wanted)
+        for label, year, downloaded, wanted in catalog.execute(
+            f"""SELECT label, year,
+                   count(DISTINCT iif(fetch = 'done', photo, NULL)), count(DISTINCT photo)
+            FROM {JOINED} WHERE fetch IS NOT NULL GROUP BY label, year"""
+        )
+    ]
     shares = {(c["label"], c["year"]): f"{c['downloaded']}/{c['wanted']}" for c in cells}
-    rows = [[o.state, o.reason, o.example[:80], f"{o.photos:,}"] for o in outcomes]
+    rows = [[state, reason, url[:80], f"{count:,}"] for state, reason, url, count in outcomes]
     tables = [
         by_class_and_year("Downloaded/wanted", shares),
         ResultTable("Outcomes", ["State", "Reason", "For example", "Photos"], rows, note, labels=3),
     ]
-    done = sum(outcome.photos for outcome in outcomes if outcome.state == "done")
-    summary = f"{done:,} of {sum(outcome.photos for outcome in outcomes):,} photos are downloaded."
-    more = {"failed": downloads.failed(catalog, _LISTED_FAILURES)}
+    done = sum(count for state, _, _, count in outcomes if state == "done")
+    summary = f"{done:,} of {sum(count for *_, count in outcomes):,} photos are downloaded."
+    failed = catalog.execute(
+        "SELECT url, fetch, fetch_problem FROM photos WHERE fetch <> 'done' LIMIT ?",
+        [_LISTED_FAILURES],
+    )
+    more = {"failed": [{"url": url, "state": state, "reason": why} for url, state, why in failed]}
     return Listing(tables, config, cells, more, summary=summary)

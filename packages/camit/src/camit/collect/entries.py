@@ -8,8 +8,8 @@ from typing import Any
 
 from .._shared.tables import clean_name
 from .._shared.tables.dates import parse_date
-from ..dataset.records import Record
 from .dates import year_of
+from .records import Record
 
 # The authors' loaders pass over these, so their boxes get no label.
 _NO_LABEL = ("unknown", "citroen_ds")

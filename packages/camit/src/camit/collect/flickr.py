@@ -19,11 +19,11 @@ from .._shared.errors import InputError, choose
 from .._shared.shell import command_line
 from .._shared.tables import parse_year
 from .._shared.tables.dates import parse_date
-from ..dataset.records import Record, add
 from ..dataset.settings import FILE, Collect
 from ..listing import Listing, by_class_and_year
 from ..pipeline.opening import open_catalog
 from ..services import web
+from .records import Record, add
 
 ENDPOINT = "https://api.flickr.com/services/rest/"
 CAP = 4000  # a search gives this many results; later pages repeat

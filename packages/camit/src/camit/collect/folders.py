@@ -12,9 +12,9 @@ from .._shared.errors import InputError, argument
 from .._shared.state import check_version
 from .._shared.tables import clean_name, open_table
 from .._shared.vision.images import RAW_SUFFIXES, VIDEO_SUFFIXES, UnreadableImage, find_images
-from ..dataset.records import Record
 from .dates import folder_date, photo_date, refined
 from .paths import split_named
+from .records import Record
 
 # An export's folder lists the files that hold its records.
 EXPORT_FILE, EXPORT_VERSION = ".camit-export.json", 2

@@ -16,18 +16,18 @@ from .._shared.vision.images import UnreadableImage
 from ..dataset import suggestions
 from ..dataset.boxes import cells
 from ..dataset.catalog import FILE, Catalog
-from ..dataset.files import digest_the_rest, find_photo
-from ..dataset.records import Record, add, has_photos
 from ..dataset.suggestions import Suggestion
 from ..dataset.verdicts import settle_all
 from ..pipeline.opening import open_catalog
 from .annotations import read_annotations
 from .dates import Disagreements, photo_date
 from .entries import with_corners
+from .files import digest_the_rest, find_photo
 from .folders import listed_files, read_folders
 from .manifests import read_manifest
 from .paths import on_disk
 from .predictions import Predicted, holds_predictions, read_predictions
+from .records import Record, add, has_photos
 from .yolo import is_yolo, read_yolo
 
 _WARNED, _LISTED = 10, 10_000

@@ -23,10 +23,10 @@ from .._shared.tables import (
 )
 from .._shared.tables.dates import day_comes_first, is_ambiguous, parse_date, with_century
 from .._shared.vision.images import upright_size
-from ..dataset.records import Record, stored_path
 from .dates import year_of
 from .entries import CREDIT, faces_text, in_pixels, reason_of, vehicles, with_corners
 from .paths import split_in_name, split_named
+from .records import Record, stored_path
 
 _DATES = ("date", "time", "datetime", "date_taken", "taken", "observed_on", "date_time_original")
 # Beside the path and the label: each field, and the names that people give its column.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from .._shared.console import progress
 from .._shared.vision.images import Crop, UnreadableImage, find_images
 from .._shared.vision.loader import prefetch
-from ..dataset import files
-from ..dataset.files import LocalPhoto
 from ..pipeline.opening import open_catalog
 from ..similarity.neighbours import sketch_of
+from . import files
+from .files import LocalPhoto
 
 _AHEAD = 64
 

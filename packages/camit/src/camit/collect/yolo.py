@@ -9,9 +9,9 @@ from typing import Any
 from .._shared.errors import InputError
 from .._shared.tables import clean_name, read_lines, read_text
 from .._shared.vision.images import UnreadableImage, find_images, read_image
-from ..dataset.records import Record
 from .entries import with_corners
 from .paths import split_named
+from .records import Record
 
 _NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "*/classes.txt")
 _BOX_LINE = re.compile(rb"\d+( +[-+.\deE]+){4}")

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 from .._shared.errors import InputError
 from .._shared.vision.images import Corners, Crop
 from .catalog import Catalog
-from .columns import EVERY, KEPT, LABELLED, Selection
 
 JOINED = "boxes JOIN photos ON photos.id = boxes.photo"
+# Conditions on `JOINED`, which the functions below take as `where`.
+KEPT = "boxes.dropped IS NULL"
+FILTERED = "coalesce(boxes.dropped, 'review') = 'review'"  # kept, whatever raters say of it
+LABELLED = "boxes.label IS NOT NULL"
+FOR_TESTING = "split = 'test'"
 CREDIT = ("url", "owner", "licence", "title", "tags", "taken", "uploaded", "date")
 # A model gave the label, and no rater has confirmed it.
 _BY_MODEL = """(labelled_by GLOB 'model: *' OR labelled_by GLOB 'models: *')
@@ -43,9 +47,9 @@ def group_of(path: str, group: str | None) -> str:
     return group or "/".join(path.split("/")[-3:])
 
 
-def boxes(catalog: Catalog, which: Selection = KEPT) -> Iterator[Box]:
+def boxes(catalog: Catalog, where: str = KEPT) -> Iterator[Box]:
     """The selected boxes, in the order of their ids."""
-    rows = catalog.pages(f"{_SELECT} WHERE boxes.id > ? AND ({which.sql}) ORDER BY boxes.id")
+    rows = catalog.pages(f"{_SELECT} WHERE boxes.id > ? AND ({where}) ORDER BY boxes.id")
     return (_box(catalog, *row) for row in rows)
 
 
@@ -62,11 +66,11 @@ def whole_photo(catalog: Catalog, photo: int) -> Box | None:
 
 
 def by_photo(
-    catalog: Catalog, which: Selection = KEPT, *, give: Selection | None = None
+    catalog: Catalog, where: str = KEPT, *, give: str | None = None
 ) -> Iterator[list[Box]]:
     """For each photo that has any, the selected boxes; or its boxes that `give` selects."""
-    has_any = f"EXISTS (SELECT 1 FROM boxes WHERE boxes.photo = photos.id AND ({which.sql}))"
-    query = f"{_SELECT} WHERE photos.id = ? AND ({(give or which).sql}) ORDER BY boxes.id"
+    has_any = f"EXISTS (SELECT 1 FROM boxes WHERE boxes.photo = photos.id AND ({where}))"
+    query = f"{_SELECT} WHERE photos.id = ? AND ({give or where}) ORDER BY boxes.id"
     for (photo,) in catalog.pages(f"SELECT id FROM photos WHERE id > ? AND {has_any} ORDER BY id"):
         if found := [_box(catalog, *row) for row in catalog.execute(query, [photo])]:
             yield found
@@ -74,7 +78,7 @@ def by_photo(
 
 def labelled(catalog: Catalog) -> list[Box]:
     """Every kept box that has a label, in an order that does not depend on the import's."""
-    found = list(boxes(catalog, KEPT & LABELLED))
+    found = list(boxes(catalog, f"{KEPT} AND {LABELLED}"))
     if not found:
         raise InputError(
             f"{catalog.folder} has no labelled photos at hand. Import some with labels, "
@@ -83,13 +87,13 @@ def labelled(catalog: Catalog) -> list[Box]:
     return sorted(found, key=lambda box: (str(box.crop.path), box.crop.corners or ()))
 
 
-def count_boxes(catalog: Catalog, which: Selection = EVERY) -> int:
-    return int(catalog.one(f"SELECT count(*) FROM {JOINED} WHERE {which.sql}"))
+def count_boxes(catalog: Catalog, where: str = "1") -> int:
+    return int(catalog.one(f"SELECT count(*) FROM {JOINED} WHERE {where}"))
 
 
-def count_photos(catalog: Catalog, which: Selection = EVERY) -> int:
+def count_photos(catalog: Catalog, where: str = "1") -> int:
     """How many photos have a selected box."""
-    return int(catalog.one(f"SELECT count(DISTINCT photo) FROM {JOINED} WHERE {which.sql}"))
+    return int(catalog.one(f"SELECT count(DISTINCT photo) FROM {JOINED} WHERE {where}"))
 
 
 def cells(catalog: Catalog) -> dict[tuple[str | None, int], int]:

@@ -12,8 +12,6 @@ from typing import Any, NamedTuple, Protocol
 from .._shared.errors import InputError
 from .._shared.outputs import is_read_only
 from .._shared.state import check_version
-from . import columns
-from .columns import Column
 from .settings import DINO, Common, read_file
 from .settings import FILE as SETTINGS
 
@@ -48,7 +46,7 @@ class Declaration(Protocol):
     rules: Any
     thresholds: Any
 
-    def unmeasured(self) -> columns.Selection: ...
+    def unmeasured(self) -> str: ...
 
     def rejudge(self, catalog: "Catalog") -> None: ...
 
@@ -100,13 +98,6 @@ class Catalog:
         while rows := self.execute(f"{query} LIMIT {_PAGE_ROWS}", (last, *values)).fetchall():
             yield from rows
             last = rows[-1][0]
-
-    def write(self, key: int, values: Mapping[Column, object]) -> None:
-        """Set columns of one photo or one box."""
-        columns.write(self.database, key, values)
-
-    def clear(self, *emptied: Column) -> None:
-        columns.clear(self.database, emptied)
 
     def note(self, key: str) -> Any:
         """What `set_note` stored, or None."""
@@ -168,11 +159,19 @@ def _open(path: Path, plan: Plan) -> sqlite3.Connection:
             if any(map(is_read_only, (path, path.parent))):
                 database = _copy_to_read(database)
             _migrate(database, path)
-        columns.add_missing(database, (c for stage in plan.stages for c in stage.columns))
+        _add_columns(database, plan)
     except BaseException:
         database.close()
         raise
     return database
+
+
+def _add_columns(database: sqlite3.Connection, plan: Plan) -> None:
+    """Add the stages' columns that a catalogue lacks, so that a new stage needs no migration."""
+    for column, kind in (pair for stage in plan.stages for pair in stage.columns.items()):
+        table, name = column.split(".")
+        if name not in (row[1] for row in database.execute(f"PRAGMA table_xinfo({table})")):
+            database.execute(f"ALTER TABLE {table} ADD COLUMN {name} {kind}")
 
 
 def _copy_to_read(original: sqlite3.Connection) -> sqlite3.Connection:

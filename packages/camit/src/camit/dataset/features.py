@@ -46,6 +46,11 @@ class Features:
         return np.unique(self.year).tolist()
 
     @property
+    def events(self) -> np.ndarray:
+        """Each row's group, as text. Views of one object are right or wrong together."""
+        return np.array(self.groups or range(len(self.label))).astype(str)
+
+    @property
     def by_model(self) -> np.ndarray:
         """For each row, whether a model gave its label and no rater has confirmed that."""
         if not self.boxes:

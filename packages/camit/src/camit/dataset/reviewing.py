@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .boxes import JOINED
+from .boxes import FILTERED, JOINED
 from .catalog import Catalog
-from .columns import FILTERED
 from .suggestions import NONE
 from .verdicts import PRIOR_LABEL, SHOWN
 
@@ -60,7 +59,7 @@ def reviewable(catalog: Catalog) -> Iterator[tuple]:
                {PRIOR_LABEL} IS NOT NULL,
                (SELECT min({sureness}) FROM votes WHERE votes.box = boxes.id), place, offer
         FROM {JOINED} LEFT JOIN suggestions ON suggestions.box = boxes.id
-        WHERE boxes.id > ? AND {FILTERED.sql} ORDER BY boxes.id"""
+        WHERE boxes.id > ? AND {FILTERED} ORDER BY boxes.id"""
     )
 
 
@@ -105,14 +104,14 @@ def relabelled(catalog: Catalog) -> list[tuple[int, str, int, bool]]:
 
 
 def count_disputes(catalog: Catalog) -> int:
-    return int(catalog.one(f"SELECT count(*) FROM {JOINED} WHERE disputed AND {FILTERED.sql}"))
+    return int(catalog.one(f"SELECT count(*) FROM {JOINED} WHERE disputed AND {FILTERED}"))
 
 
 def disputes(catalog: Catalog) -> list[Dispute]:
     """Those that wait to be settled, each with the label that it has meanwhile."""
     rows = catalog.execute(
         f"""SELECT boxes.id, path, {SHOWN}, iif(boxes.dropped IS NULL, label, NULL)
-        FROM {JOINED} WHERE disputed AND {FILTERED.sql} ORDER BY boxes.id"""
+        FROM {JOINED} WHERE disputed AND {FILTERED} ORDER BY boxes.id"""
     )
     return [Dispute(*row) for row in rows]
 

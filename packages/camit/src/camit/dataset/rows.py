@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
-from .boxes import JOINED, group_of
+from .boxes import JOINED, KEPT, group_of
 from .catalog import Catalog
-from .columns import EVERY, KEPT
 
 
 class Row(TypedDict):
@@ -51,7 +50,7 @@ def rows(catalog: Catalog, *, dropped: bool) -> Iterator[Row]:
         f"""SELECT boxes.id, path, "group", x1, y1, x2, y2, label, labelled_by, year, date, split,
                suggested, confidence, boxes.dropped, boxes.reason
         FROM {JOINED} LEFT JOIN suggestions ON box = boxes.id
-        WHERE boxes.id > ? AND {(EVERY if dropped else KEPT).sql} ORDER BY boxes.id"""
+        WHERE boxes.id > ? AND {"1" if dropped else KEPT} ORDER BY boxes.id"""
     )
     for box, path, group, x1, y1, x2, y2, *rest in found:
         label, labelled_by, year, date, split, suggestion, confidence, stage, reason = rest

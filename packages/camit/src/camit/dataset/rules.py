@@ -10,36 +10,41 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from .catalog import Catalog, Declaration
-from .columns import Column, Selection, Table, quoted
+
+# Of the table of pairs, under the settings of dedupe.
+ARE_COPIES = "similarity >= :similarity AND difference <= :difference"
+Table = Literal["photos", "boxes"]
 
 
 class Threshold(NamedTuple):
-    """Drops what measures below, or at least, one of its stage's settings.
+    """Drops the boxes that measure below, or at least, one of their stage's settings.
 
     Attributes:
-        setting: The setting's name in the stage's section.
-        reason: Why it is dropped: a text, in which ``{noun}`` names the object, or its column.
+        measure: In SQL, as is `reason`, in which ``:noun`` names the object.
+        setting: The setting's name in the stage's section. If its value is ``auto``, the bar is
+            the catalogue's note ``stage.setting``, which the stage's `rejudge` sets.
     """
 
-    measure: Column
+    measure: str
     drops: Literal["below", "at least"]
     setting: str
-    reason: str | Column
+    reason: str
 
     def bar(self, catalog: Catalog, stage: Declaration) -> float:
-        return float(getattr(getattr(catalog.settings, stage.name), self.setting))
+        value = getattr(getattr(catalog.settings, stage.name), self.setting)
+        return float(catalog.note(f"{stage.name}.{self.setting}") if value == "auto" else value)
 
-    def dropped(self, catalog: Catalog, stage: Declaration) -> Selection:
+    def on(self, catalog: Catalog, stage: Declaration) -> "Drop":
+        """The rule at today's bar."""
         sign = "<" if self.drops == "below" else ">="
-        return Selection(
-            self.measure.table, f"{self.measure.name} {sign} {self.bar(catalog, stage)!r}"
-        )
+        return Drop("boxes", f"{self.measure} {sign} {self.bar(catalog, stage)!r}", self.reason)
 
 
 class Drop(NamedTuple):
-    """Drops a selection, whatever the settings."""
+    """Drops the photos or boxes that meet a condition. `when` and `reason` are SQL."""
 
-    which: Selection
+    table: Table
+    when: str
     reason: str
 
 
@@ -76,6 +81,7 @@ def judge(catalog: Catalog, photos: Iterable[int] | None = None) -> None:
     """Bring ``dropped`` and ``reason`` up to date, for some photos and their boxes or for all."""
     values = {
         "exclude": json.dumps(catalog.settings.exclude),
+        "noun": catalog.settings.noun,
         "photos": json.dumps(list(photos or ())),
     }
     chosen = "1" if photos is None else "photos.id IN (SELECT value FROM json_each(:photos))"
@@ -100,13 +106,9 @@ def _update(catalog: Catalog, table: Table, rows: str) -> str:
 def _stage_cases(catalog: Catalog, table: Table) -> Iterator[_Case]:
     for stage in catalog.plan.stages:
         for rule in stage.rules:
-            which = rule.dropped(catalog, stage) if isinstance(rule, Threshold) else rule.which
-            if isinstance(rule.reason, Column):
-                reason = rule.reason.name
-            else:
-                reason = quoted(rule.reason.replace("{noun}", catalog.settings.noun))
-            if which.table == table:
-                yield _Case(which.sql, quoted(stage.name), reason)
+            drop = rule.on(catalog, stage) if isinstance(rule, Threshold) else rule
+            if drop.table == table:
+                yield _Case(drop.when, f"'{stage.name}'", drop.reason)
 
 
 def thresholds(catalog: Catalog) -> dict[str, Any]:
@@ -133,18 +135,3 @@ def apply_thresholds(catalog: Catalog) -> None:
     for name in catalog.settings.exclude:
         if not catalog.one("SELECT 1 FROM boxes WHERE lower(label) = lower(?)", name):
             warnings.warn(f"camit.toml excludes {name!r}, but no box has that label.", stacklevel=2)
-
-
-def mark_unreadable(catalog: Catalog, photo: int, stage: str, reason: str) -> None:
-    catalog.execute(
-        "UPDATE photos SET failed_at = ?, failure = ? WHERE id = ?", (stage, reason, photo)
-    )
-
-
-def forget_unreadable(catalog: Catalog, stage: str) -> list[int]:
-    """Give the photos that a stage could not read another chance. Returns their ids."""
-    rows = catalog.execute(
-        "UPDATE photos SET failed_at = NULL, failure = NULL WHERE failed_at = ? RETURNING id",
-        [stage],
-    )
-    return [photo for (photo,) in rows]

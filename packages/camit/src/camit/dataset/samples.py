@@ -6,9 +6,8 @@ from .._shared.results import ResultTable
 from .._shared.vision.images import UnreadableImage, thumbnail
 from .boxes import JOINED, Box, one_box, whole_photo
 from .catalog import Catalog, Declaration
-from .copies import nearest_to_threshold
 from .pixels import open_box
-from .rules import Threshold
+from .rules import ARE_COPIES, Threshold
 
 if TYPE_CHECKING:
     from .._shared.report import Picture, Report
@@ -72,12 +71,10 @@ def _draw_either_side(
     catalog: Catalog, report: "Report", stage: Declaration, rule: Threshold
 ) -> None:
     """Among the boxes that pass the stage's other thresholds, so that this one decides."""
-    measure, bar = rule.measure.name, rule.bar(catalog, stage)
-    dropped = rule.dropped(catalog, stage).sql
+    measure, bar = rule.measure, rule.bar(catalog, stage)
+    dropped = rule.on(catalog, stage).when
     others = [
-        f"NOT ({other.dropped(catalog, stage).sql})"
-        for other in _thresholds(stage)
-        if other != rule
+        f"NOT ({other.on(catalog, stage).when})" for other in _thresholds(stage) if other != rule
     ]
     found = []
     for side, test in (("dropped", dropped), ("kept", f"NOT ({dropped})")):
@@ -95,12 +92,15 @@ def _draw_either_side(
 def _draw_copies(catalog: Catalog, report: "Report") -> None:
     settings = catalog.settings.dedupe
     setting = "difference" if settings.difference < 1 else "similarity"
-    for kind, copies in (("Copies", True), ("Not copies", False)):
+    for kind, side in (("Copies", ARE_COPIES), ("Not copies", f"NOT ({ARE_COPIES})")):
         found = []
-        for pair in nearest_to_threshold(catalog, setting, copies=copies, count=_PER_SIDE):
-            earlier, later = whole_photo(catalog, pair.earlier), whole_photo(catalog, pair.photo)
-            found += pictures_of(earlier, f"difference {pair.difference:.3f}")
-            found += pictures_of(later, f"similarity {pair.similarity:.2f}")
+        for later, earlier, similarity, difference in catalog.execute(
+            f"SELECT * FROM pairs WHERE {side} ORDER BY abs({setting} - :{setting}) "
+            f"LIMIT {_PER_SIDE}",
+            settings.model_dump(),
+        ):
+            found += pictures_of(whole_photo(catalog, earlier), f"difference {difference:.3f}")
+            found += pictures_of(whole_photo(catalog, later), f"similarity {similarity:.2f}")
         if found:
             title = f"{kind}, nearest to dedupe.{setting} = {getattr(settings, setting):g}"
             report.gallery(title, found, "In pairs.")

@@ -16,10 +16,8 @@ from .._shared.shell import command_line
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import Crop, UnreadableImage
 from ..similarity.neighbours import SKETCH, alike_pairs, sketch_of
-from . import copies
-from .boxes import Box, boxes, count_boxes, group_of, labelled
+from .boxes import FOR_TESTING, KEPT, LABELLED, Box, boxes, count_boxes, group_of, labelled
 from .catalog import Catalog
-from .columns import FOR_TESTING, KEPT, LABELLED, Selection
 from .features import Features
 from .linking import leaders
 from .periods import Period, month_of
@@ -112,28 +110,28 @@ def choose_test_groups(boxes: Sequence[Box], per_cell: int, seed: int) -> set[st
     return chosen
 
 
-def hold_out(features: Features, seed: int) -> np.ndarray:
-    """Which rows to set aside where there is no split: about a sixth of a typical cell."""
+def hold_out(features: Features, seed: int, per_cell: int | None = None) -> np.ndarray:
+    """Which rows to set aside where there is no split: by default a sixth of a typical cell."""
     cells = list(zip(features.label.tolist(), features.year.tolist(), strict=True))
     groups = features.groups or list(map(str, range(len(cells))))
     rows = [
         Box(0, Crop(Path()), *cell, group, None) for cell, group in zip(cells, groups, strict=True)
     ]
     largest_group = max(Counter(groups).values())
-    per_cell = max(largest_group, len(cells) // len(set(cells)) // _HELD_OUT_ONE_IN)
-    chosen = choose_test_groups(rows, min(per_cell, TEST_PER_CELL), seed)
+    a_sixth = max(largest_group, len(cells) // len(set(cells)) // _HELD_OUT_ONE_IN)
+    chosen = choose_test_groups(rows, per_cell or min(a_sixth, TEST_PER_CELL), seed)
     return np.array([group in chosen for group in groups])
 
 
 def training_boxes(catalog: Catalog) -> list[Box]:
     """The kept boxes, labelled or not, that share no photo, group or copy with a test box."""
-    if loose := count_boxes(catalog, KEPT & LABELLED & Selection("boxes", "split IS NULL")):
+    if loose := count_boxes(catalog, f"{KEPT} AND {LABELLED} AND split IS NULL"):
         raise InputError(
             f"{loose:,} labelled crops are in no split, so test crops could be trained on. "
             f"Run `camit split {command_line(catalog.folder)}` first."
         )
     tested = {box.group for box in boxes(catalog, FOR_TESTING)}
-    not_held_out = KEPT & Selection("photos", "held_out IS NULL")
+    not_held_out = f"{KEPT} AND held_out IS NULL"
     return [box for box in boxes(catalog, not_held_out) if box.group not in tested]
 
 
@@ -145,7 +143,10 @@ def _photo_groups(catalog: Catalog) -> dict[int, str]:
     rows = catalog.pages('SELECT id, path, "group" FROM photos WHERE id > ? ORDER BY id')
     groups = {photo: group_of(path, group) for photo, path, group in rows}
     _sketch_the_rest(catalog)
-    links = [*copies.twins(catalog), *_alike(catalog)]
+    links = [
+        *catalog.execute("SELECT id, twin FROM photos WHERE twin IS NOT NULL"),
+        *_alike(catalog),
+    ]
     joined = leaders((groups[a], groups[b]) for a, b in links)
     return {photo: joined.get(group, group) for photo, group in groups.items()}
 
@@ -157,19 +158,23 @@ def _sketch_the_rest(catalog: Catalog) -> None:
         except UnreadableImage:  # named by whatever next needs its pixels
             return None
 
-    todo = list(copies.unsketched(catalog))
+    todo = catalog.execute(
+        """SELECT id, path FROM photos
+        WHERE coalesce(fetch, 'done') = 'done' AND id NOT IN (SELECT photo FROM signatures)"""
+    ).fetchall()
     with ThreadPoolExecutor() as pool, progress("Looking for copies", len(todo)) as advance:
         for batch in batched(todo, _SKETCHES_PER_COMMIT):
             photos, paths = zip(*batch, strict=True)
             for photo, small in zip(photos, list(pool.map(sketch, paths)), strict=True):
                 if small:
-                    copies.store_signature(catalog, photo, small, None)
+                    catalog.execute("REPLACE INTO signatures VALUES (?, ?, NULL)", (photo, small))
             catalog.commit()
             advance(len(batch))
 
 
 def _alike(catalog: Catalog) -> list[list[int]]:
     """Pairs of photos whose sketches hardly differ."""
-    rows = ((photo, np.frombuffer(small, "u1")) for photo, small in copies.sketches(catalog))
+    sketches = catalog.pages("SELECT photo, sketch FROM signatures WHERE photo > ? ORDER BY photo")
+    rows = ((photo, np.frombuffer(small, "u1")) for photo, small in sketches)
     table = np.fromiter(rows, [("photo", "i8"), ("sketch", "u1", 3 * SKETCH**2)])
     return table["photo"][alike_pairs(table["sketch"], _ALIKE)].tolist()

@@ -7,18 +7,15 @@ from typing import Any, TypedDict
 from .._shared.console import duration
 from .._shared.results import ResultTable
 from ..listing import Listing
+from .boxes import FOR_TESTING, JOINED, KEPT, LABELLED
 from .catalog import Catalog
-from .columns import FOR_TESTING, LABELLED, Selection, Table
 from .reviewing import count_disputes
+from .rules import Table
 
 _SHOWN_REASONS = 40
 _TERMS = {"boxes": "A box is one object in a photo, or the whole photo before detection."}
 _TO_DOWNLOAD = "fetch IN ('wanted', 'retry')"
-_TOTALS = {
-    "labelled": LABELLED,
-    "train": Selection("boxes", "split = 'train'"),
-    "test": FOR_TESTING,
-}
+_TOTALS = {"labelled": LABELLED, "train": "split = 'train'", "test": FOR_TESTING}
 
 
 class StageCount(TypedDict):
@@ -96,22 +93,16 @@ def _tables(results: list[StageCount], note: str) -> list[ResultTable]:
 def _count(catalog: Catalog) -> dict[str, int]:
     """The totals, and under each stage's name what it has yet to do. One pass over each table."""
     of_photos = {"download": _TO_DOWNLOAD}
-    of_boxes = {name: which.sql for name, which in _TOTALS.items()}
-    of_boxes["kept"] = "1"
-    of_boxes["suggested"] = "label IS NULL AND id IN (SELECT box FROM suggestions)"
+    of_boxes = {**_TOTALS, "kept": "1"}
+    of_boxes["suggested"] = "label IS NULL AND boxes.id IN (SELECT box FROM suggestions)"
     for stage in catalog.plan.stages:
-        if not stage.unit:
-            continue
-        table, test = stage.unmeasured()
         if stage.unit == "photos":
-            of_photos[stage.name] = f"dropped IS NULL AND {test}"
-        elif table == "photos":
-            of_boxes[stage.name] = f"photo IN (SELECT id FROM photos WHERE {test})"
-        else:
-            of_boxes[stage.name] = test
+            of_photos[stage.name] = f"dropped IS NULL AND {stage.unmeasured()}"
+        elif stage.unit:
+            of_boxes[stage.name] = stage.unmeasured()
     return {
         **_count_each(catalog, "photos", of_photos),
-        **_count_each(catalog, "boxes WHERE dropped IS NULL", of_boxes),
+        **_count_each(catalog, f"{JOINED} WHERE {KEPT}", of_boxes),
     }
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._shared.vision.images import Corners
+from .boxes import KEPT
 from .catalog import Catalog
-from .columns import KEPT, Selection
 from .rules import judge
 
 NONE = "none of these"
 # The kept boxes, and those that raters put in no class, which teach what that looks like.
-IN_THE_POOL = Selection("boxes", "boxes.dropped IS NULL OR outside AND boxes.dropped = 'review'")
+IN_THE_POOL = "(boxes.dropped IS NULL OR outside AND boxes.dropped = 'review')"
 _CLASSES = "suggested classes"  # the note of the class list that was last given
 _ENCODERS = "suggest encoders"  # the note of every encoder that has made suggestions
 _SAME_OBJECT_IOU = 0.5
@@ -152,7 +152,7 @@ def acceptable(catalog: Catalog) -> list[tuple[int, float]]:
     """The box and confidence of each suggestion of a class that no one has seen, surest first."""
     return catalog.execute(
         f"""SELECT box, confidence FROM suggestions JOIN boxes ON id = box
-        WHERE {KEPT.sql} AND label IS NULL AND suggested <> ?
+        WHERE {KEPT} AND label IS NULL AND suggested <> ?
           AND box NOT IN (SELECT box FROM verdicts WHERE shown = suggested)
         ORDER BY confidence DESC, box""",
         [NONE],

@@ -58,7 +58,7 @@ class Calibration:
         def log_likelihood(sharpness: float) -> float:
             return float(np.mean(sharpness * trials.own - logsumexp(sharpness * trials.best, 1)))
 
-        self.sharpness = max(_SHARPNESSES, key=log_likelihood)
+        self.sharpness = float(max(_SHARPNESSES, key=log_likelihood))
         self.mix = 1 / (trials.novelty.std(0) + 1e-6)
         if len(self.mix) > 2:  # the sign from the class scores weighs as much as all the others
             self.mix[0] *= len(self.mix) - 1
@@ -68,7 +68,3 @@ class Calibration:
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return softmax(self.sharpness * scores, axis=1)
-
-    def new_score(self, novelty: np.ndarray) -> np.ndarray:
-        """For each photo, the share of the trials that looked more familiar."""
-        return np.searchsorted(self.familiar, novelty @ self.mix) / len(self.familiar)

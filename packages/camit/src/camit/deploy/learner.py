@@ -5,9 +5,10 @@ from dataclasses import asdict, replace
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
+import torch
 
 from .._shared.errors import InputError
-from .._shared.metrics.common import mean
+from .._shared.stats import Share, clustered_share
 from ..ageing.features import with_keys
 from ..classifiers.dated import Dated, DatedKernelRidge, Reading
 from ..classifiers.named import Naming
@@ -33,6 +34,7 @@ class YearScore(TypedDict):
             scored as if it alone had been left out.
         before: The accuracy before the update; NaN for a first fit.
         after: The accuracy after it, and before the held-out photos were learned as well.
+        intervals: The ends of the 95% intervals of `before` and of `after`.
     """
 
     year: int
@@ -42,6 +44,7 @@ class YearScore(TypedDict):
     unseen: bool
     before: float
     after: float
+    intervals: list[tuple[float, float]]
 
 
 class Suspect(TypedDict):
@@ -77,6 +80,27 @@ class Probes(NamedTuple):
     years: np.ndarray
 
 
+class _Diff(NamedTuple):
+    """How some rows (N,) differ from what is learned. `before` is what each was learned as."""
+
+    ids: np.ndarray
+    before: Dated
+    is_new: np.ndarray
+    is_changed: np.ndarray
+
+
+class _Exam(NamedTuple):
+    """The probes of one update, the `unseen` ones first, with their groups."""
+
+    probes: Probes
+    unseen: np.ndarray
+    groups: np.ndarray
+
+    def accuracy(self, said: np.ndarray, rows: np.ndarray) -> Share:
+        rows = rows & (said != "")
+        return clustered_share((said == self.probes.labels)[rows], self.groups[rows])
+
+
 class _Opinion(NamedTuple):
     """The scores (N, C) that the model gave an update's photos before it learned them."""
 
@@ -94,12 +118,16 @@ class Learner:
         self.zero_shot: ZeroShot | None = None  # has text for every class, if names are used
         self.listed: Sequence[str] = ()
         self.naming: Naming | None = None
-        self.has_full_ledger = True  # version 1 of the model's file had none
 
     @property
     def classes(self) -> list[str]:
         """The classes that have photos, and then the classes that are known by name alone."""
         return list(self.naming.zero_shot.names if self.naming else self.classifier.classes_)
+
+    @property
+    def _has_unlisted_photos(self) -> bool:
+        """Whether it has learned photos that its ledger lacks."""
+        return len(self.ledger) < self.classifier.count_
 
     def calibrated(self) -> Calibration:
         """Return the calibration, which exists after the first update."""
@@ -114,7 +142,7 @@ class Learner:
             "classifier": self.classifier.state_dict(),
             "probes": self.probes,
             "ledger": self.ledger.state_dict(),
-            "has_full_ledger": self.has_full_ledger,
+            "has_full_ledger": not self._has_unlisted_photos,
             "names": self.zero_shot and asdict(self.zero_shot),
             "listed": list(self.listed),
         }
@@ -124,73 +152,66 @@ class Learner:
             setattr(self.classifier, name, value)
         self.classifier.load_state_dict(state["classifier"])
         self.probes = Probes(*state["probes"])
-        if "trials" not in state:  # version 1, which never learned its probes
-            self.has_full_ledger = False
+        if "trials" not in state:  # version 1 had no ledger, and never learned its probes
             self.calibrate(self.probes)
             return
         self.calibration = Calibration(Trials(*state["trials"]))
         self.ledger = Ledger.from_state(state["ledger"])
-        self.has_full_ledger = state["has_full_ledger"]
         self.zero_shot = state["names"] and ZeroShot(**state["names"])
         self.listed = state["listed"]
         self.refresh_names()
 
     def update(self, features: Features) -> Update:
         """Learn the new and the corrected rows. A learned row with an empty label is unlearned."""
-        ids = np.array(row_ids(with_keys(features).keys), np.uint64)
-        known, before = self.look_up(ids.tolist(), features)
-        is_new = ~known & (features.label != "")
-        is_changed = known & (before.labels != features.label)
-        is_changed |= known & (features.label != "") & (before.years != features.year)
-        if not is_new.any() and not is_changed.any():
+        diff = self._diff(features)
+        new, changed = features.take(diff.is_new), features.take(diff.is_changed)
+        if not len(new.label) and not len(changed.label):
             self.refresh_names()
             return Update([], [], "")
-
-        new, changed = features.take(is_new), features.take(is_changed)
         held = self._to_hold_out(new)
-        calibrating = _as_probes(new.take(held))
         # A model agrees with its own labels, so those give no accuracy.
-        fresh = _as_probes(new.take(held & ~new.by_model))
-        probes = self._with_earlier(fresh, changed)
-        unseen = np.arange(len(probes.years)) < len(fresh.years)
-        judged = np.flatnonzero((is_new | is_changed) & (features.label != ""))
-        opinion = None
-        if self.calibration and self.classifier.classes_ and len(judged):
-            old_scores = self.read(features.embedding[judged]).scores
-            opinion = _Opinion(list(self.classifier.classes_), old_scores, self.calibration)
-        said_before = self._closest(probes, ~unseen)
+        exam = self._exam(new.take(held & ~new.by_model), changed)
+        judged = np.flatnonzero((diff.is_new | diff.is_changed) & (features.label != ""))
+        opinion = self._opinion(features.embedding[judged])
+        said_before = self._closest(exam)
 
-        if is_changed.any():
-            old = Dated(before.labels[is_changed], before.years[is_changed])
-            self.classifier.relabel(changed.embedding, old, Dated(changed.label, changed.year))
+        self._correct(changed, Dated(*(column[diff.is_changed] for column in diff.before)))
         self._learn(new.take(~held))
-        said_after = self._closest(probes, ~unseen)
-        self.calibrate(calibrating)
+        said_after = self._closest(exam)
+        self.calibrate(_as_probes(new.take(held)))
         self._learn(new.take(held))
+        self._remember(features, diff, exam.probes)
 
-        entered = known | is_new
-        self.ledger.enter(
-            ids[entered].tolist(), Dated(features.label[entered], features.year[entered])
-        )
-        self.probes = Probes(*(column[self._even_sample(probes.years)] for column in probes))
-        scores = _year_scores(probes, unseen, said_before, said_after, new, changed)
+        scores = _year_scores(exam, said_before, said_after, new, changed)
         if opinion is None:
             return Update(scores, [], "")
-
         suspects, harm = self._judge_labels(features, judged, opinion)
-        # A new class that looks like an old one rightly takes some of that one's photos.
-        compared = ~unseen & np.isin(said_after, opinion.classes)
-        right = [said[compared] == probes.labels[compared] for said in (said_before, said_after)]
-        if not harm and guard.forgets(*right):
-            was, now = (in_words(int(one.sum()), len(one)) for one in right)
-            harm = f"its accuracy on earlier photos would fall from {was} to {now}"
-        return Update(scores, suspects, harm)
+        return Update(scores, suspects, harm or _forgetting(exam, said_before, said_after, opinion))
+
+    def _diff(self, features: Features) -> _Diff:
+        ids = np.array(row_ids(with_keys(features).keys), np.uint64)
+        known, before = self.look_up(ids.tolist(), features)
+        has_label = features.label != ""
+        differs = (before.labels != features.label) | (has_label & (before.years != features.year))
+        return _Diff(ids, before, ~known & has_label, known & differs)
+
+    def _opinion(self, x: np.ndarray) -> _Opinion | None:
+        if not (self.calibration and self.classifier.classes_ and len(x)):
+            return None
+        return _Opinion(list(self.classifier.classes_), self.read(x).scores, self.calibration)
+
+    def _correct(self, changed: Features, before: Dated) -> None:
+        if len(changed.label):
+            self.classifier.relabel(changed.embedding, before, Dated(changed.label, changed.year))
+
+    def _remember(self, features: Features, diff: _Diff, probes: Probes) -> None:
+        rows = (features.label != "") | diff.is_changed
+        self.ledger.enter(diff.ids[rows].tolist(), Dated(features.label[rows], features.year[rows]))
+        self.probes = Probes(*(column[self._even_sample(probes.years)] for column in probes))
 
     def read(self, x: np.ndarray) -> Reading:
         reading = self.classifier.read(x)
-        if not self.naming:
-            return reading
-        return reading._replace(scores=self.naming.scores(x, reading.scores))
+        return reading._replace(scores=self._with_names(x, reading.scores))
 
     def calibrate(self, held_out: Probes) -> None:
         """Add readings of photos that are not learned yet."""
@@ -215,10 +236,10 @@ class Learner:
     def look_up(self, ids: list[int], features: Features) -> tuple[np.ndarray, Dated]:
         """Return whether each row is learned (N,), and with what label and year."""
         known, before = self.ledger.look_up(ids)
-        if self.has_full_ledger:
+        if not self._has_unlisted_photos:
             return known, before
-        # A model of version 1 recognises only the photos that it kept as anchors. Any other
-        # photo is learned a second time, which only doubles its weight.
+        # Of those, it recognises only the ones that it kept as anchors. Any other photo is learned
+        # a second time, which only doubles its weight.
         anchors = self.classifier.anchors_like(features.embedding)
         merged = (np.where(known, *pair) for pair in zip(before, anchors, strict=True))
         return known | (anchors.labels != ""), Dated(*merged)
@@ -245,21 +266,24 @@ class Learner:
             raise InputError("There are too few photos to both learn and calibrate. Add more.")
         return held
 
-    def _with_earlier(self, fresh: Probes, changed: Features) -> Probes:
+    def _exam(self, fresh: Features, changed: Features) -> _Exam:
         """The fresh probes and then the earlier ones, less those whose label has changed."""
-        if self.probes is None:
-            return fresh
-        outdated = {row.astype("f4").tobytes() for row in (*changed.embedding, *fresh.x)}
-        kept = np.array([row.tobytes() not in outdated for row in self.probes.x], bool)
-        return Probes(
-            *(np.concatenate([a, b[kept]]) for a, b in zip(fresh, self.probes, strict=True))
-        )
+        probes = _as_probes(fresh)
+        if self.probes is not None:
+            outdated = {row.astype("f4").tobytes() for row in (*changed.embedding, *probes.x)}
+            kept = np.array([row.tobytes() not in outdated for row in self.probes.x], bool)
+            pairs = zip(probes, self.probes, strict=True)
+            probes = Probes(*(np.concatenate([a, b[kept]]) for a, b in pairs))
+        groups = -1 - np.arange(len(probes.x))  # an earlier probe's is not kept
+        groups[: len(fresh.label)] = np.unique(fresh.events, return_inverse=True)[1]
+        return _Exam(probes, groups >= 0, groups)
 
-    def _closest(self, probes: Probes, learned: np.ndarray) -> np.ndarray:
-        """Each probe's likeliest class, with the `learned` ones each left out. Empty if none."""
+    def _closest(self, exam: _Exam) -> np.ndarray:
+        """Each probe's likeliest class, with the learned ones each left out. Empty if none."""
+        probes, learned = exam.probes, ~exam.unseen
         if not self.classifier.classes_ or not len(probes.x):
             return np.full(len(probes.x), "")
-        if not self.has_full_ledger:  # version 1 did not learn its probes
+        if self._has_unlisted_photos:  # then the probes may not be learned either
             learned = learned & (self.classifier.anchors_like(probes.x).labels != "")
         scores = np.empty((len(probes.x), len(self.classifier.classes_)))
         if learned.any():
@@ -269,8 +293,12 @@ class Learner:
         return np.array(self.classifier.classes_)[scores.argmax(1)]
 
     def _scores_without(self, x: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        scores = self.classifier.scores_without(x, labels)
-        return self.naming.scores(x, scores) if self.naming else scores
+        return self._with_names(x, self.classifier.scores_without(x, labels))
+
+    def _with_names(self, x: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        if not self.naming:
+            return scores
+        return self.naming.scores(torch.tensor(x).float(), torch.tensor(scores)).numpy()
 
     def _judge_labels(
         self, features: Features, rows: np.ndarray, before: _Opinion
@@ -324,23 +352,26 @@ def _as_probes(rows: Features) -> Probes:
     return Probes(rows.embedding.astype("f4"), rows.label, rows.year)
 
 
+def _forgetting(exam: _Exam, before: np.ndarray, after: np.ndarray, opinion: _Opinion) -> str:
+    """The harm to earlier photos, from what was said of each probe; empty if there is none."""
+    # A new class that looks like an old one rightly takes some of that one's photos.
+    rows = ~exam.unseen & np.isin(after, opinion.classes)
+    if not guard.forgets(*((said == exam.probes.labels)[rows] for said in (before, after))):
+        return ""
+    was, now = (in_words(exam.accuracy(said, rows)) for said in (before, after))
+    return f"its accuracy on earlier photos would fall from {was} to {now}"
+
+
 def _year_scores(
-    probes: Probes,
-    unseen: np.ndarray,
-    said_before: np.ndarray,
-    said_after: np.ndarray,
-    new: Features,
-    changed: Features,
+    exam: _Exam, said_before: np.ndarray, said_after: np.ndarray, new: Features, changed: Features
 ) -> list[YearScore]:
-    """A year is scored on its `unseen` probes if it has any, and else on its earlier ones."""
+    """A year is scored on its unseen probes if it has any, and else on its earlier ones."""
     scores = []
-    for year in sorted({*probes.years.tolist(), *new.years, *changed.years}):
-        rows = probes.years == year
-        has_unseen = bool((rows & unseen).any())
-        rows &= unseen == has_unseen
-        before, after = (
-            mean((said == probes.labels)[rows & (said != "")]) for said in (said_before, said_after)
-        )
+    for year in sorted({*exam.probes.years.tolist(), *new.years, *changed.years}):
+        rows = exam.probes.years == year
+        has_unseen = bool((rows & exam.unseen).any())
+        rows &= exam.unseen == has_unseen
+        before, after = (exam.accuracy(said, rows) for said in (said_before, said_after))
         scores.append(
             YearScore(
                 year=year,
@@ -348,8 +379,9 @@ def _year_scores(
                 corrected=int(np.sum(changed.year == year)),
                 held_out=int(rows.sum()),
                 unseen=has_unseen,
-                before=before,
-                after=after,
+                before=before.value,
+                after=after.value,
+                intervals=[before[1:3], after[1:3]],
             )
         )
     return scores

@@ -27,6 +27,9 @@ class Ledger:
     def __init__(self) -> None:
         self._entries: dict[int, tuple[str, int]] = {}
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def look_up(self, ids: Sequence[int]) -> tuple[np.ndarray, Dated]:
         """Whether each row is learned (N,), and as what."""
         known = np.array([key in self._entries for key in ids])

@@ -4,6 +4,7 @@ import copy
 import os
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,6 @@ from .._shared.vision.loader import batched
 from ..ageing.features import read_features, with_keys
 from ..classifiers.dated import DatedKernelRidge
 from ..dataset.boxes import boxes, labelled
-from ..dataset.columns import DROPPED_BY_RATERS
 from ..dataset.features import Features, embed_boxes, embed_names
 from ..dataset.settings import SIGLIP
 from ..filter.detect import DetectSettings, find_objects, settings_for
@@ -174,9 +174,8 @@ class Model:
                 f"No photo is left to score: the model has learned {learned.sum():,}, "
                 f"and a model labelled {by_model.sum():,}. {fix}"
             )
-        said = np.array([one.label for one in self.predict_embeddings(rows.embedding)])
         left_out = {"learned": int(learned.sum()), "by_model": int(by_model.sum())}
-        return score_answers(rows, said, self.classes, left_out)
+        return score_answers(rows, self.predict_embeddings(rows.embedding), self.classes, left_out)
 
     def embed(self, images: Images) -> Iterator[np.ndarray | UnreadableImage]:
         """Embed photos for `predict_embeddings` and `health`.
@@ -224,20 +223,17 @@ class Model:
         parts = (X[start : start + _AT_ONCE] for start in range(0, len(X), _AT_ONCE))
         return [one for part in parts for one in answer(self._learner, part, alone=alone)]
 
-    def health(self, X: np.ndarray) -> Health:
+    def health(self, X: np.ndarray, *, alone: bool = False) -> Health:
         """Tell without labels whether the model has aged.
 
         Args:
             X: Raw embeddings of recent photos, (N, D).
+            alone: As for `predict`.
 
         Returns:
             Their share of new photos and their confidence, beside those of the held-out photos.
         """
-        answers = self.predict_embeddings(X, alone=True)
-        looks_new = np.array([one.label == NEW for one in answers])
-        # The held-out photos tell nothing of the confidence in a class that has no photo.
-        confidence = np.array([one.confidence for one in answers if one.year])
-        return health(self._learner.calibrated(), looks_new, confidence)
+        return health(self._learner.calibrated(), self.predict_embeddings(X, alone=alone))
 
     def package(self, path: str | Path) -> None:
         """Write one ONNX file, from pixels to class probabilities and the score for ``new``.
@@ -265,7 +261,9 @@ class Model:
             "filter": "bicubic",
         }
         about = {"classes": self.classes, "preprocessing": preprocessing, "years": self.years}
-        write_onnx(encoder, self._learner, about, Path(path))
+        learner = Learner(replace(self.classifier, device="cpu"))
+        learner.load_state_dict(self._learner.state_dict())
+        write_onnx(encoder, learner, about, Path(path))
 
     def find_objects(self, photos: str | Path | Iterable[str | Path]) -> list[Crop]:
         """Detect the objects in whole scenes, as the model's data set did.
@@ -343,7 +341,9 @@ class Model:
                 )
             found = labelled(catalog)
             if self.years:
-                found += [box._replace(label="") for box in boxes(catalog, DROPPED_BY_RATERS)]
+                found += [
+                    box._replace(label="") for box in boxes(catalog, "boxes.dropped = 'review'")
+                ]
             detect = settings_for(catalog.settings)
         self._need_encoder()
         # A later batch of photos with no settings of its own leaves the model's as they are.

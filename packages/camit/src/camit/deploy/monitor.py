@@ -2,9 +2,9 @@
 
 from typing import TypedDict
 
-import numpy as np
-
 from .._shared.stats import t_interval, wilson_interval
+from ..naming.names import NEW
+from .answers import Prediction
 from .calibration import FALSE_NEW, Calibration
 
 # Photos of one object come together, so both figures stray further than their intervals say.
@@ -17,7 +17,7 @@ class Health(TypedDict):
     """Some photos beside the held-out ones, whose figures are the ``usual`` ones.
 
     Attributes:
-        unfamiliar: The share of the photos that look new when each is judged alone.
+        unfamiliar: The share of the photos that are called new.
         warning: What has clearly moved; None if nothing has.
     """
 
@@ -29,16 +29,18 @@ class Health(TypedDict):
     warning: str | None
 
 
-def health(calibration: Calibration, looks_new: np.ndarray, confidence: np.ndarray) -> Health:
-    """For each photo (N,): whether it looks new when judged alone, and its confidence."""
-    photos = len(looks_new)
-    unfamiliar, least_unfamiliar, _ = wilson_interval(int(looks_new.sum()), photos)
-    mean, _, _, highest = t_interval(confidence)
+def health(calibration: Calibration, answers: list[Prediction]) -> Health:
+    photos = len(answers)
+    unfamiliar, least_unfamiliar, _ = wilson_interval(
+        sum(one.label == NEW for one in answers), photos
+    )
+    # The held-out photos tell nothing of the confidence in a class that has no photo.
+    mean, _, _, highest = t_interval([one.confidence for one in answers if one.year])
     usual = float(calibration.probabilities(calibration.trials.best).max(1).mean())
 
     signs = []
     if least_unfamiliar > MOST_NEW:
-        signs.append(f"{unfamiliar:.0%} look unfamiliar, where {FALSE_NEW:.0%} is usual")
+        signs.append(f"{unfamiliar:.0%} look new, where {FALSE_NEW:.0%} is usual")
     if highest < usual - MOST_CONFIDENCE_LOST:
         signs.append(f"the mean confidence is {mean:.0%}, where {usual:.0%} is usual")
     warning = None

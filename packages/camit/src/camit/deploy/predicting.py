@@ -59,7 +59,7 @@ def label_photos(
     answered = [Answered(items[row], answers[row], group_of.get(row)) for row in range(len(x))]
     _write_csv(answered, out, with_corners=detect)
     say(f"Labels: {out}")
-    health = model.health(x)
+    health = model.health(x, alone=alone)
     if health["warning"]:
         warnings.warn(health["warning"], stacklevel=2)
 
@@ -125,7 +125,7 @@ def _closest(group: list[Answered]) -> str:
 def _write_csv(answered: list[Answered], out: Path, *, with_corners: bool) -> None:
     corners = ["x1", "y1", "x2", "y2"] if with_corners else []
     with atomic_write(out) as file:
-        header = ["item", *Prediction._fields, *corners, "or_later", "new_group"]
+        header = ["item", *Prediction._fields, *corners, "or_later", "new_group", "probability"]
         file.write(csv_line(header).encode())
         for item, answer, group in answered:
             if isinstance(item, Crop):
@@ -133,7 +133,11 @@ def _write_csv(answered: list[Answered], out: Path, *, with_corners: bool) -> No
             else:
                 row = [str(item), *answer]
             or_later = int(answer.or_later) if answer.year else None
-            file.write(csv_line([*row, or_later, group]).encode(errors="surrogateescape"))
+            file.write(
+                csv_line([*row, or_later, group, answer.probability]).encode(
+                    errors="surrogateescape"
+                )
+            )
 
 
 def _draw(answered: list[Answered], report: "Report") -> None:
@@ -142,19 +146,21 @@ def _draw(answered: list[Answered], report: "Report") -> None:
     def gallery(title: str, some: list[Answered], note: str) -> None:
         pictures = []
         for item, answer, _ in some[:_PICTURES]:
-            caption = f"{answer.closest}, {answer.confidence:.0%}"
-            if answer.year:
+            caption = f"{answer.label}, {min(answer.probability, 0.99):.0%}"
+            if answer.label == NEW:
+                caption += f"; closest to {answer.closest}"
+            elif answer.year:
                 caption += f", {answer.year}{' or later' if answer.or_later else ''}"
             pictures.append(Picture(thumbnail(item), caption, Path(item).name))
         if pictures:
             report.gallery(title, pictures, note)
 
     for number, own in _groups(answered).items():
-        note = f"{len(own):,} photo(s), the least familiar first, each with its closest class."
+        note = f"{len(own):,} photo(s), the least familiar first."
         gallery(f"New, group {number}", own, note)
     known = [one for one in answered if one.answer.label != NEW]
-    known.sort(key=lambda one: one.answer.confidence)
-    gallery("Least sure", known, "Each with its class, confidence and year.")
+    known.sort(key=lambda one: one.answer.probability)
+    gallery("Least sure", known, "Each with the probability that it is of this class and not new.")
     for label, _ in Counter(one.answer.label for one in known).most_common(_PICTURED_CLASSES):
         own = [one for one in reversed(known) if one.answer.label == label]
         gallery(label, own[:: len(own) // _PICTURES + 1], "From sure to unsure.")

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._shared.console import say
-from .._shared.results import ResultTable
+from .._shared.results import ResultTable, percent
 from .._shared.state import atomic_write
 from .._shared.vision.images import thumbnail
-from ..listing import Listing, in_words, with_interval
+from ..listing import ACCURACY_RULE, Listing, with_interval
 from .learner import Suspect, YearScore
 from .model import HarmfulUpdate, Model
 
@@ -37,11 +37,11 @@ def learn(
     A refused update saves nothing, and gives its reason under ``refused`` in the listing's `more`.
     """
     last = str(model.years[-1]) if model.years else "old"
-    detect = model.detect
+    detect, known = model.detect, set(model.classifier.classes_)
     refused = None
     try:
         results = model.update(source, classes=classes, force=force)
-        summary = _what_was_learned(results, len(model.classifier.classes_))
+        summary = _what_was_learned(results, known, model.classifier.classes_, dry_run=dry_run)
     except HarmfulUpdate as error:
         results, refused = error.scores, str(error)
         summary = "The update is refused. This is what it would do."
@@ -72,23 +72,21 @@ def learn(
 
 
 def _by_year(results: list[YearScore], summary: str) -> ResultTable:
-    def accuracy(share: float, photos: int) -> str:
-        return "n/a" if math.isnan(share) else with_interval(round(share * photos), photos)
-
     rows = [
         [
             f"{r['year']}{'' if r['unseen'] or not r['held_out'] else ' *'}",
-            *(f"{n:,}" for n in (r["learned"], r["corrected"], r["held_out"])),
-            *(accuracy(share, r["held_out"]) for share in (r["before"], r["after"])),
+            with_interval(r["before"], *r["intervals"][0]),
+            with_interval(r["after"], *r["intervals"][1]),
+            *(f"{n:,}" for n in (r["held_out"], r["learned"], r["corrected"])),
         ]
         for r in results
     ]
     note = summary
     if results:
-        note += " Accuracy is in %, with its 95% interval, on photos that were held out."
+        note += f" Accuracy is in %, with its 95% interval, on held-out photos. {ACCURACY_RULE}"
     if any(r["held_out"] and not r["unseen"] for r in results):
         note += " * An earlier run learned these, so each is scored as if it had been left out."
-    columns = ["Year", "New", "Corrected", "Held out", "Before", "After"]
+    columns = ["Year", "Before", "After", "Held out", "Added", "Corrected"]
     return ResultTable("Accuracy by year", columns, rows, note)
 
 
@@ -115,17 +113,22 @@ def _draw(suspects: list[Suspect], report: "Report") -> None:
         report.gallery("Their photos", pictures, "The likeliest bad labels first.")
 
 
-def _what_was_learned(results: list[YearScore], classes: int) -> str:
+def _what_was_learned(
+    results: list[YearScore], before: set[str], classes: list[str], *, dry_run: bool
+) -> str:
     if not results:
         return "The model has learned all of these photos already, with these labels."
     learned = sum(r["learned"] for r in results)
     corrected = sum(r["corrected"] for r in results)
-    text = f"The model learned {learned:,} new photos and {corrected:,} corrections"
-    text += f", and has photos of {classes:,} classes."
+    learns, has = ("would learn", "have") if dry_run else ("learned", "has")
+    text = f"The model {learns} {learned:,} photos and {corrected:,} corrections"
+    text += f", and {has} photos of {len(classes):,} classes."
+    if before and (added := [name for name in classes if name not in before]):
+        text += f" New classes: {', '.join(added)}."
     unseen = [r for r in results if r["unseen"] and not math.isnan(r["after"])]
     if held := sum(r["held_out"] for r in unseen):
-        right = round(sum(r["after"] * r["held_out"] for r in unseen))
-        text += f" Of photos that it had not seen, it was right on {in_words(right, held)}."
+        right = sum(r["after"] * r["held_out"] for r in unseen) / held
+        text += f" It is then right on {percent(right)}% of {held:,} held-out photos."
     return text
 
 

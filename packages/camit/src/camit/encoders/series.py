@@ -6,9 +6,8 @@ from itertools import groupby
 from pathlib import Path
 
 from .._shared.vision.checkpoint import training_record
-from ..dataset.boxes import boxes
+from ..dataset.boxes import FOR_TESTING, boxes
 from ..dataset.catalog import Catalog
-from ..dataset.columns import FOR_TESTING
 from ..training.crops import digest
 
 

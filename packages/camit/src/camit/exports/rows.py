@@ -11,9 +11,8 @@ from PIL import Image
 from .._shared.console import progress
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage, cut, jpeg
-from ..dataset.boxes import Box, by_photo, count_photos, is_searched_for_faces, provenance
+from ..dataset.boxes import KEPT, Box, by_photo, count_photos, is_searched_for_faces, provenance
 from ..dataset.catalog import Catalog
-from ..dataset.columns import KEPT
 from ..dataset.pixels import open_photo
 
 _HARMLESS = {

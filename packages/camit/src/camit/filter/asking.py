@@ -1,5 +1,6 @@
 """A stage that puts a form about each crop to a vision-language model, within the budget."""
 
+import json
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -11,24 +12,31 @@ from PIL import Image
 from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.vision.images import cut
-from ..dataset import replies
-from ..dataset.boxes import Box, count_boxes
+from ..dataset.boxes import KEPT, Box, count_boxes
 from ..dataset.catalog import Catalog
-from ..dataset.columns import EVERY, KEPT, Selection, present
 from ..dataset.pixels import open_photo
 from ..stages.running import PhotoStage
 from ..stages.work import Job
 from ..vlm.forms import Assistant, Form, NoReply, Reply
 from ..vlm.server import ServerAssistant, price
 from ..vlm.settings import Asker
-from .faces import FACES, Faces
+from .faces import Faces
+
+
+def has_replies(catalog: Catalog, role: str) -> bool:
+    return bool(catalog.one("SELECT 1 FROM replies WHERE role = ?", role))
+
+
+def total_spent(catalog: Catalog) -> float:
+    """The dollars that all stored replies have cost."""
+    return float(catalog.one("SELECT total(cost) FROM replies"))
 
 
 class Asking(PhotoStage):
     """Its `name` is the role of its replies, and `section` that of its settings."""
 
     section: ClassVar[str]
-    candidates: ClassVar[Selection] = EVERY
+    candidates: ClassVar[str] = "1"  # the SQL condition for the boxes that it asks about
 
     @abstractmethod
     def form(self, box: Box) -> Form: ...
@@ -49,11 +57,12 @@ class Asking(PhotoStage):
         return price(self.asker) if self.asker.server else 0.0
 
     @property
-    def pending(self) -> Selection:
+    def pending(self) -> str:
         # A reply that cannot be parsed is asked for again only where that is free.
-        unanswered = replies.without_reply if self.cost else replies.without_answer
-        pending = KEPT & self.candidates & unanswered(self.name)
-        return pending & present(FACES) if self.asker.server else pending
+        reply = f"role = '{self.name}'" + ("" if self.cost else " AND answer IS NOT NULL")
+        unanswered = f"NOT EXISTS (SELECT 1 FROM replies WHERE box = boxes.id AND {reply})"
+        blurred = "faces IS NOT NULL" if self.asker.server else "1"
+        return " AND ".join((KEPT, self.candidates, unanswered, blurred))
 
     @cached_property
     def assistant(self) -> Assistant:
@@ -85,15 +94,16 @@ class Asking(PhotoStage):
 
     def undo(self, catalog: Catalog) -> None:
         super().undo(catalog)
-        replies.retire(catalog, self.name)
+        # They stay stored, and stay counted as spent.
+        catalog.execute("UPDATE replies SET role = 'earlier ' || role WHERE role = ?", [self.name])
 
     def ran_with(self, catalog: Catalog) -> dict[str, Any] | None:
         # A server that never answered leaves nothing to mix up.
-        return super().ran_with(catalog) if replies.has_replies(catalog, self.name) else None
+        return super().ran_with(catalog) if has_replies(catalog, self.name) else None
 
     def jobs(self, catalog: Catalog) -> Iterator[Job]:
         """As many as the budget allows. Shows the estimate before the first."""
-        self._spent = replies.spent(catalog)
+        self._spent = total_spent(catalog)
         room = self.settings.budget - self._spent
         each = self.estimate(catalog)
         if self.cost and (waiting := self.waiting(catalog)):
@@ -109,7 +119,8 @@ class Asking(PhotoStage):
 
     def estimate(self, catalog: Catalog) -> float:
         """The dollars for one crop: what they have cost so far, or else a guess."""
-        return replies.mean_cost(catalog, self.name) or self.cost
+        paid = "SELECT avg(cost) FROM replies WHERE role = ? AND cost > 0"
+        return catalog.one(paid, self.name) or self.cost
 
     def waiting(self, catalog: Catalog) -> int:
         return count_boxes(catalog, self.pending)
@@ -141,14 +152,11 @@ class Asking(PhotoStage):
         """Store a reply. One that was cut off counts as spent, and leaves its box waiting."""
         answer = self.form(box).parse(reply.text)
         cut_off = reply.cut and not answer
-        replies.store_reply(
-            catalog,
-            box.id,
-            role=f"cut off {self.name}" if cut_off else self.name,
-            model=model,
-            text=reply.text,
-            answer=answer,
-            cost=reply.cost,
+        role = f"cut off {self.name}" if cut_off else self.name
+        text = reply.text.encode(errors="replace").decode()  # it may hold half a surrogate pair
+        catalog.execute(
+            "INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?)",
+            (box.id, role, model, text, answer and json.dumps(answer), reply.cost),
         )
         if cut_off:
             return NoReply(
@@ -173,7 +181,8 @@ class Asking(PhotoStage):
 
     def finish(self, catalog: Catalog) -> None:
         self.stop_at_budget(catalog)
-        if unparsed := replies.count_unparsed(catalog, self.name):
+        boxes = "SELECT 1 FROM replies WHERE role = ? GROUP BY box HAVING count(answer) = 0"
+        if unparsed := catalog.one(f"SELECT count(*) FROM ({boxes})", self.name):
             warnings.warn(
                 f"{unparsed:,} replies of {self.asker.model} cannot be parsed, and count as "
                 "no answer.",
@@ -182,7 +191,7 @@ class Asking(PhotoStage):
 
     def stop_at_budget(self, catalog: Catalog) -> None:
         waiting = self.waiting(catalog)
-        spent = replies.spent(catalog)
+        spent = total_spent(catalog)
         needed = waiting * self.estimate(catalog)
         if self.cost and waiting and spent + needed > self.settings.budget:
             raise InputError(

@@ -6,7 +6,7 @@ A text-image model compares each crop with a few sentences, from the embedding t
 
 import json
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from PIL import Image
@@ -18,8 +18,7 @@ from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import UnreadableImage
 from ..dataset.boxes import Box
 from ..dataset.catalog import Catalog
-from ..dataset.columns import Column
-from ..dataset.rules import Threshold
+from ..dataset.rules import Threshold, apply_thresholds
 from ..dataset.settings import SIGLIP, Share
 from ..stages.running import PhotoStage
 from ..stages.work import Job, Unreadable
@@ -27,21 +26,22 @@ from ..vlm.forms import Form, Question
 from ..vlm.settings import Asker
 from .asking import Asking
 
-PROBABILITY = Column("boxes", "content")
-KIND = Column("boxes", "content_kind", str)
+_STORE = "UPDATE boxes SET content = ?, content_kind = ? WHERE id = ?"
 _REASONS = {"interior": "an interior", "close_up": "a close-up", "toy": "a toy or a rendering"}
 _TEXT_IMAGE_MODELS = ("clip", "siglip", "siglip2")
-# On the bad sentences' logits. It puts the default threshold where about 1% of the tight crops of
-# Stanford Cars are dropped, and far fewer of cars on white.
+# On the bad sentences' logits. With it, about 1% of tight crops of cars score above `_USUAL_BAR`.
 _BIAS = 1.0
+_USUAL_BAR, _LOWEST_BAR = 0.8, 0.25
+_OUTLIER = 3  # robust standard deviations above the median, as in Hampel's rule
+_LEAST_CROPS = 50
 Sentences = Annotated[list[str], Field(min_length=1)]
 
 
 class ContentSettings(Asker):
     model: str = SIGLIP
     """A text-image model, a vision-language model, or the name that the server knows one by."""
-    probability: Share = 0.8
-    """Drop a crop that is this likely to be an interior, a close-up or a toy."""
+    probability: Share | Literal["auto"] = "auto"
+    """Drop a crop this likely to be an interior, a close-up or a toy. "auto" fits the data set."""
     keep: Sentences = [
         "a photo of a {object}",
         "a {object} seen from the front",
@@ -58,13 +58,29 @@ class ContentSettings(Asker):
     ]
 
 
+def own_bar(probabilities: np.ndarray) -> float:
+    """The bar above which a crop stands out from the rest of its data set.
+
+    Photos on white all score far lower than street crops, so no one bar serves both. It is never
+    above the usual one, since most crops may be bad.
+    """
+    if len(probabilities) < _LEAST_CROPS:
+        return _USUAL_BAR
+    from scipy.special import expit, logit
+    from scipy.stats import median_abs_deviation
+
+    odds = logit(probabilities.clip(1e-4, 1 - 1e-4))
+    bar = expit(np.median(odds) + _OUTLIER * median_abs_deviation(odds, scale="normal"))
+    return round(float(bar.clip(_LOWEST_BAR, _USUAL_BAR)), 3)
+
+
 class Content(PhotoStage):
     name = "content"
     help = "Drop interiors, close-ups and toys."
     sections = {"content": ContentSettings}
     paper = {"content": {"model": "Qwen/Qwen2.5-VL-7B-Instruct", "probability": 0.5}}
-    columns = (PROBABILITY, KIND)
-    rules = (Threshold(PROBABILITY, "at least", "probability", KIND),)
+    columns = {"boxes.content": "REAL", "boxes.content_kind": "TEXT"}
+    rules = (Threshold("content", "at least", "probability", "content_kind"),)
     batch_size = 64
 
     def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> None:
@@ -72,6 +88,17 @@ class Content(PhotoStage):
             super().run(catalog, ray=ray, redo=redo)
         else:
             AskedContent(self.settings, self.device).run(catalog, ray=ray, redo=redo)
+
+    @classmethod
+    def rejudge(cls, catalog: Catalog) -> None:
+        by_sentences = "keep" in (catalog.stage_settings(cls.name) or ())
+        rows = catalog.execute(
+            "SELECT content FROM boxes WHERE content IS NOT NULL AND ?", [by_sentences]
+        )
+        catalog.set_note("content.probability", own_bar(np.fromiter((p for (p,) in rows), float)))
+
+    def finish(self, catalog: Catalog) -> None:
+        apply_thresholds(catalog)
 
     @property
     def made_with(self) -> dict[str, Any]:
@@ -92,7 +119,7 @@ class Content(PhotoStage):
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
         for box, found in zip(job, result, strict=True):
-            catalog.write(box.id, {PROBABILITY: found["probability"], KIND: found["kind"]})
+            catalog.execute(_STORE, (found["probability"], found["kind"], box.id))
 
     def undo(self, catalog: Catalog) -> None:
         AskedContent(self.settings).undo(catalog)  # also sets an earlier model's replies aside
@@ -148,4 +175,4 @@ class AskedContent(Asking):
 
     def store(self, catalog: Catalog, box: Box, answer: dict[str, Any]) -> None:
         worst = max(answer, key=answer.__getitem__)
-        catalog.write(box.id, {PROBABILITY: answer[worst], KIND: _REASONS[worst]})
+        catalog.execute(_STORE, (answer[worst], _REASONS[worst], box.id))

@@ -14,12 +14,12 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
+from .._shared.maths import unit
 from .._shared.vision.embedder import Embedder
 from .._shared.vision.images import UnreadableImage
-from ..dataset import copies
 from ..dataset.catalog import Catalog
-from ..dataset.columns import Selection, present
-from ..dataset.rules import Drop, apply_thresholds
+from ..dataset.linking import leaders
+from ..dataset.rules import ARE_COPIES, Drop, apply_thresholds
 from ..dataset.settings import Section, Share
 from ..similarity.neighbours import (
     SKETCH,
@@ -53,20 +53,23 @@ class Dedupe(PhotoStage):
     help = "Drop photos that are copies of earlier ones."
     sections = {"dedupe": DedupeSettings}
     paper = {"dedupe": {"model": "facebook/dinov2-base", "similarity": 0.9, "difference": 1}}
-    columns = (copies.TWIN,)
-    rules = (Drop(present(copies.TWIN), "a copy of another photo"),)
+    columns = {"photos.twin": "INTEGER"}  # the photo that this one is a copy of
+    rules = (Drop("photos", "twin IS NOT NULL", "'a copy of another photo'"),)
     thresholds = ("similarity", "difference")
     unit = "photos"
     batch_size = 128
 
     @classmethod
-    def unmeasured(cls) -> Selection:
-        return copies.NOT_EMBEDDED
+    def unmeasured(cls) -> str:
+        return """NOT EXISTS (
+            SELECT 1 FROM signatures INDEXED BY embedded
+            WHERE signatures.photo = photos.id AND embedding IS NOT NULL
+        )"""
 
     @classmethod
     def rejudge(cls, catalog: Catalog) -> None:
         bars = catalog.settings.dedupe
-        copies.mark_twins(catalog, similarity=bars.similarity, difference=bars.difference)
+        _mark_twins(catalog, similarity=bars.similarity, difference=bars.difference)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -80,27 +83,61 @@ class Dedupe(PhotoStage):
         return [_signature(*pair) for pair in zip(photos, vectors, strict=True)]
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
-        copies.store_signature(catalog, job[0].photo, result["sketch"], result["embedding"])
+        row = job[0].photo, result["sketch"], result["embedding"]
+        catalog.execute("REPLACE INTO signatures VALUES (?, ?, ?)", row)
 
     def undo(self, catalog: Catalog) -> None:
         super().undo(catalog)
-        copies.forget_embeddings(catalog)
+        catalog.execute("UPDATE signatures SET embedding = NULL")
         catalog.set_note(_SEARCHED, None)
 
     def finish(self, catalog: Catalog) -> None:
-        count = copies.count_embedded(catalog)
+        count = catalog.one("SELECT count(embedding) FROM signatures")
         if not count or count == catalog.note(_SEARCHED):
             return
         _find_pairs(catalog, count)
         apply_thresholds(catalog)
         catalog.set_note(_SEARCHED, count)
-        conflict = copies.label_conflicts(catalog)
-        if conflict.photos:
+        conflicts, path, label, kept_label = catalog.execute(
+            """SELECT count(*), min(path), copy.given, kept.given FROM photos
+            JOIN boxes AS copy ON copy.photo = photos.id
+            JOIN boxes AS kept ON kept.photo = twin
+            WHERE copy.origin = 'main' AND kept.origin = 'main' AND copy.given <> kept.given"""
+        ).fetchone()
+        if conflicts:
             warnings.warn(
-                f"{conflict.photos:,} dropped photo(s) have another label than the copy that is "
-                f"kept. {conflict.path} is {conflict.label}, and its copy {conflict.kept_label}.",
+                f"{conflicts:,} dropped photo(s) have another label than the copy that is "
+                f"kept. {path} is {label}, and its copy {kept_label}.",
                 stacklevel=2,
             )
+
+
+def _mark_twins(catalog: Catalog, *, similarity: float, difference: float) -> None:
+    """Decide from the stored pairs which photos are copies, and of which."""
+    pairs = catalog.execute(
+        f"SELECT photo, earlier FROM pairs WHERE {ARE_COPIES} ORDER BY photo, earlier",
+        {"similarity": similarity, "difference": difference},
+    )
+    kept_for: dict[int, int] = {}
+    if difference < 1:
+        kept_for = leaders(pairs, lambda photo: _keeping_order(catalog, photo))
+    else:
+        # Without the pixel check, likeness does not pass along a chain.
+        # So only a kept photo drops another.
+        for photo, earlier in pairs:
+            if earlier not in kept_for:
+                kept_for.setdefault(photo, earlier)
+    catalog.execute("UPDATE photos SET twin = NULL WHERE twin IS NOT NULL")
+    catalog.execute_many("UPDATE photos SET twin = ?2 WHERE id = ?1", kept_for.items())
+
+
+def _keeping_order(catalog: Catalog, photo: int) -> tuple[bool, bool, int]:
+    """Of copies, keep one whose file exists; of those a labelled one; of those the earliest."""
+    path, label = catalog.execute(
+        "SELECT path, max(given) FROM photos JOIN boxes ON photo = photos.id WHERE photo = ?",
+        [photo],
+    ).fetchone()
+    return not (catalog.folder / path).exists(), label is None, photo
 
 
 def _signature(
@@ -108,13 +145,15 @@ def _signature(
 ) -> dict[str, bytes] | Unreadable:
     if isinstance(vector, UnreadableImage):
         return Unreadable(vector.reason)
-    unit = vector / max(np.linalg.norm(vector), 1e-12)
-    return {"sketch": sketch.tobytes(), "embedding": unit.astype("<f2").tobytes()}
+    return {"sketch": sketch.tobytes(), "embedding": unit(vector).astype("<f2").tobytes()}
 
 
 def _find_pairs(catalog: Catalog, count: int) -> None:
     with tempfile.TemporaryFile(dir=catalog.folder) as file:  # millions of photos do not fit memory
-        for photo, sketch, embedding in copies.signatures(catalog):
+        for photo, sketch, embedding in catalog.pages(
+            "SELECT photo, sketch, embedding FROM signatures "
+            "WHERE photo > ? AND embedding IS NOT NULL ORDER BY photo"
+        ):
             file.write(photo.to_bytes(8, "little") + sketch + embedding)
         file.flush()
         width = len(embedding) // 2
@@ -123,16 +162,22 @@ def _find_pairs(catalog: Catalog, count: int) -> None:
         # A small, coarse copy can be far off in embedding, so the sketches are searched as well.
         pairs = np.r_[near_pairs(table["embedding"]), alike_pairs(table["sketch"], _LOOKED_AT)]
         pairs = np.unique(pairs, axis=0)
-        copies.replace_pairs(catalog, _looked_closer(catalog, _measured(table, pairs)))
+        catalog.execute("DELETE FROM pairs")
+        rows = _looked_closer(catalog, _measured(table, pairs))
+        catalog.execute_many("REPLACE INTO pairs VALUES (?, ?, ?, ?)", rows)
 
 
 def _looked_closer(
     catalog: Catalog, pairs: Iterator[tuple[int, int, float, float]]
 ) -> Iterator[tuple[int, int, float, float]]:
     """A fixed camera gives the same sketch whichever small object is in view."""
-    fine_sketch = lru_cache(_KEPT_FINE_SKETCHES)(
-        lambda photo: fine_sketch_of(copies.path_of(catalog, photo))
-    )
+
+    @lru_cache(_KEPT_FINE_SKETCHES)
+    def fine_sketch(photo: int) -> np.ndarray:
+        return fine_sketch_of(
+            catalog.folder / catalog.one("SELECT path FROM photos WHERE id = ?", photo)
+        )
+
     for photo, earlier, similarity, apart in pairs:
         if 0 < apart <= _LOOKED_AT:
             with suppress(UnreadableImage):  # moved since, so the sketches are all there is

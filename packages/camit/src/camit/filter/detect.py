@@ -1,6 +1,7 @@
 """Object detection. A photo's label passes to its chief object; the others start unlabelled."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,9 +12,8 @@ from pydantic import Field
 from .._shared.console import progress
 from .._shared.errors import InputError
 from .._shared.vision.images import Crop, UnreadableImage, read_image
-from ..dataset import detections
+from ..dataset.boxes import KEPT
 from ..dataset.catalog import Catalog
-from ..dataset.columns import KEPT, Selection
 from ..dataset.rules import Drop, Threshold
 from ..dataset.settings import Common, Count, Section
 from ..stages.running import PhotoStage
@@ -48,13 +48,20 @@ class Detect(PhotoStage):
     help = "Find the objects, and drop those that are unsure or small."
     sections = {"detect": DetectSettings}
     paper = {"detect": {"model": "yolo11x", "labels": ["car", "bus", "train", "truck"]}}
-    columns = (*detections.CORNERS, detections.KIND, detections.SCORE, detections.FOUND)
+    columns = {
+        **{f"boxes.{name}": "REAL" for name in ("x1", "y1", "x2", "y2", "score")},
+        "boxes.kind": "TEXT",
+        "photos.vehicles": "INTEGER",  # how many boxes the detector gave
+    }
     rules = (
-        Drop(detections.NOTHING_FOUND, "nothing detected"),
-        Drop(detections.REPLACED, "replaced by a later detection"),
-        Drop(detections.OUTLINED_BY_IMPORT, "replaced by imported boxes"),
-        Threshold(detections.SCORE, "below", "score", "low score"),
-        Threshold(detections.SHORT_SIDE, "below", "min_side", "too small"),
+        Drop("photos", "vehicles = 0", "'nothing detected'"),
+        Drop("boxes", "origin = 'replaced'", "'replaced by a later detection'"),
+        Drop("boxes", "outlined AND origin <> 'imported'", "'replaced by imported boxes'"),
+        Threshold("score", "below", "score", "'low score'"),
+        # Imported boxes have no score, and are never too small.
+        Threshold(
+            "iif(score IS NULL, NULL, min(x2 - x1, y2 - y1))", "below", "min_side", "'too small'"
+        ),
     )
 
     def run(self, catalog: Catalog, *, ray: str | None = None, redo: bool = False) -> None:
@@ -67,8 +74,8 @@ class Detect(PhotoStage):
         super().run(catalog, ray=ray, redo=redo)
 
     @property
-    def pending(self) -> Selection:
-        return KEPT & detections.NOT_SEARCHED
+    def pending(self) -> str:
+        return f"{KEPT} AND origin = 'main' AND vehicles IS NULL"
 
     @property
     def made_with(self) -> dict[str, Any]:
@@ -86,15 +93,57 @@ class Detect(PhotoStage):
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
         chief_first = sorted(result["found"], key=_prominence, reverse=True)
-        detections.store_detections(catalog, job[0].photo, result["size"], chief_first)
+        store_detections(catalog, job[0].photo, result["size"], chief_first)
 
     def undo(self, catalog: Catalog) -> None:
-        if detections.has_labelling_work(catalog):
+        if catalog.one(
+            """SELECT 1 FROM replies WHERE role IN ('first', 'second')
+            UNION ALL SELECT 1 FROM verdicts
+            UNION ALL SELECT 1 FROM boxes WHERE accepted IS NOT NULL"""
+        ):
             raise InputError(
                 "Teachers or raters have labelled these boxes, and new boxes would lose that "
                 "work. Import the photos into a new data set to detect them afresh."
             )
-        detections.forget_detections(catalog)
+        # Each main box is its whole photo again, and unmeasured.
+        catalog.execute("UPDATE boxes SET origin = 'replaced' WHERE origin = 'detected'")
+        _forget_measures(catalog, "origin = 'main'")
+        catalog.execute("DELETE FROM suggestions")
+        catalog.execute("UPDATE photos SET vehicles = NULL")
+
+
+def store_detections(
+    catalog: Catalog, photo: int, size: Sequence[int], found: Sequence[Mapping[str, Any]]
+) -> None:
+    """Each of `found` has corners, ``kind`` and ``score``. The first becomes the main box."""
+    catalog.execute(
+        "UPDATE photos SET (width, height, vehicles) = (?, ?, ?) WHERE id = ?",
+        (*size, len(found), photo),
+    )
+    rows = [{**detection, "photo": photo} for detection in found]
+    if rows:  # what was measured on the whole photo no longer holds
+        _forget_measures(catalog, f"origin = 'main' AND photo = {int(photo)}")
+    catalog.execute_many(
+        """UPDATE boxes SET (x1, y1, x2, y2, kind, score) = (:x1, :y1, :x2, :y2, :kind, :score)
+        WHERE photo = :photo AND origin = 'main'""",
+        rows[:1],
+    )
+    catalog.execute_many(
+        """INSERT INTO boxes (photo, origin, x1, y1, x2, y2, kind, score)
+        VALUES (:photo, 'detected', :x1, :y1, :x2, :y2, :kind, :score)""",
+        rows[1:],
+    )
+
+
+def _forget_measures(catalog: Catalog, which: str) -> None:
+    """Empty every stage's columns of some boxes, and set their content replies aside."""
+    measured = (column.split(".") for stage in catalog.plan.stages for column in stage.columns)
+    emptied = ", ".join(f"{name} = NULL" for table, name in measured if table == "boxes")
+    catalog.execute(f"UPDATE boxes SET {emptied} WHERE {which}")
+    catalog.execute(
+        f"""UPDATE replies SET role = 'content of an earlier box'
+        WHERE role = 'content' AND box IN (SELECT id FROM boxes WHERE {which})"""
+    )
 
 
 def _prominence(found: dict[str, Any]) -> tuple[float, float]:

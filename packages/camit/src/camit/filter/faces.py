@@ -16,13 +16,11 @@ from pydantic import Field
 
 from .._shared.errors import InputError
 from ..dataset.catalog import Catalog
-from ..dataset.columns import Column
 from ..dataset.settings import Section
 from ..extras import check, need
 from ..stages.running import PhotoStage
 from ..stages.work import Job
 
-FACES = Column("photos", "faces", str)  # JSON: each face's corners and score
 LEAST_FACE_SCORE = 0.2  # faces below this are not stored, so no threshold can be lower
 # The network knows faces of about 10 to 300 pixels, so a large photo is searched at two sizes.
 _LONG_SIDES = (1280, 320)
@@ -95,7 +93,7 @@ class Faces(PhotoStage):
     help = "Find the faces that are blurred in whatever is shown, sent or exported."
     sections = {"faces": FaceSettings}
     paper = {"faces": {"score": 0.3}}
-    columns = (FACES,)
+    columns = {"photos.faces": "TEXT"}  # JSON: each face's corners and score
     batch_size = 32
 
     @classmethod
@@ -110,4 +108,6 @@ class Faces(PhotoStage):
         return [self.finder(photo) for photo in photos]
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
-        catalog.write(job[0].photo, {FACES: json.dumps(result)})
+        catalog.execute(
+            "UPDATE photos SET faces = ? WHERE id = ?", (json.dumps(result), job[0].photo)
+        )

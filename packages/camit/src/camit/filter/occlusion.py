@@ -14,15 +14,14 @@ from pydantic import Field
 from .._shared.vision.images import Corners
 from ..dataset.boxes import Box, by_photo
 from ..dataset.catalog import Catalog
-from ..dataset.columns import Column
-from ..dataset.detections import IN_THE_PHOTO
 from ..dataset.rules import Threshold
 from ..dataset.settings import Section
 from ..stages.running import PhotoStage
 from ..stages.work import Job
 from .detect import SURE
 
-RATIO = Column("boxes", "occlusion")
+# Kept or not, these are the objects that are in the photo.
+_IN_THE_PHOTO = "iif(outlined, origin = 'imported', origin <> 'replaced')"
 # A mask lies within its box, so boxes that share less than this need no mask.
 _TOUCHING = 0.02
 
@@ -81,8 +80,8 @@ class Occlusion(PhotoStage):
     help = "Drop boxes that another object hides."
     sections = {"occlusion": OcclusionSettings}
     paper = {"occlusion": {"model": "facebook/sam2.1-hiera-large"}}
-    columns = (RATIO,)
-    rules = (Threshold(RATIO, "at least", "ratio", "hidden by another {noun}"),)
+    columns = {"boxes.occlusion": "REAL"}
+    rules = (Threshold("occlusion", "at least", "ratio", "'hidden by another ' || :noun"),)
 
     @cached_property
     def segmenter(self) -> Segmenter:
@@ -90,7 +89,7 @@ class Occlusion(PhotoStage):
 
     def jobs(self, catalog: Catalog) -> Iterator[Job]:
         """With the photo's dropped boxes: one that is too small to keep can still hide another."""
-        return by_photo(catalog, self.pending, give=IN_THE_PHOTO)
+        return by_photo(catalog, self.pending, give=_IN_THE_PHOTO)
 
     def open(self, job: Job) -> Image.Image:
         return super().open(job) if self.occluders(job) else Image.new("RGB", (1, 1))

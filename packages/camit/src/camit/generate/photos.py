@@ -7,8 +7,7 @@ from PIL import Image, ImageOps
 
 from .._shared.errors import InputError
 from .._shared.shell import command_line
-from ..dataset.boxes import Box, boxes
-from ..dataset.columns import FOR_TESTING, KEPT, LABELLED
+from ..dataset.boxes import FOR_TESTING, KEPT, LABELLED, Box, boxes
 from ..dataset.pixels import open_photo
 from ..dataset.splitting import training_boxes
 from ..pipeline.opening import open_catalog
@@ -18,7 +17,7 @@ def whole_photos(dataset: Path) -> tuple[list[Box], list[Box]]:
     """A box for each training photo, and one for each test photo."""
     with open_catalog(dataset) as catalog:
         train = _largest(box for box in training_boxes(catalog) if box.label)
-        test = _largest(boxes(catalog, KEPT & FOR_TESTING & LABELLED))
+        test = _largest(boxes(catalog, f"{KEPT} AND {FOR_TESTING} AND {LABELLED}"))
     if not train:
         raise InputError(
             f"{dataset} has no labelled training photos. "

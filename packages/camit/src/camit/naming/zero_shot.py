@@ -9,7 +9,7 @@ import numpy as np
 from .._shared.errors import InputError
 from .._shared.maths import unit
 from .._shared.names import readable
-from .._shared.openset import Names, far_log_odds
+from .._shared.openset import Names
 
 _TRUSTS = np.linspace(0, 1, 11)
 _LABEL_NOISE = 0.02  # so that one wrong label cannot discredit the names
@@ -48,10 +48,6 @@ class ZeroShot:
     def for_open_set(self) -> Names:
         words = unit(self.background, np.float32) if len(self.background) else None
         return Names(unit(self.text, np.float32), self.scale, words)
-
-    def none_logit(self, x: np.ndarray) -> np.ndarray:
-        """The log odds (N,) that an image, judged alone, is of none of the classes."""
-        return far_log_odds(unit(x, np.float32), self.for_open_set())
 
     def check_width(self, width: int) -> None:
         if self.text.shape[1] != width:

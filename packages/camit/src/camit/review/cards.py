@@ -4,12 +4,12 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
+from ..annotate.votes import votes_on
 from ..dataset import reviewing, verdicts
 from ..dataset.boxes import Box
 from ..dataset.catalog import Catalog
 from ..dataset.pixels import open_photo
 from ..dataset.verdicts import AUDITS, DISPUTE, Verdict
-from ..dataset.votes import votes_on
 
 _CARD_SIDE = 480
 _WHOLE_SIDE = 1600

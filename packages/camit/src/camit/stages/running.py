@@ -16,10 +16,9 @@ from .._shared.errors import InputError, argument, is_out_of_memory
 from .._shared.state import uninterrupted
 from .._shared.vision.embedder import batched
 from .._shared.vision.images import UnreadableImage, read_frame
-from ..dataset.boxes import by_photo, count_photos
+from ..dataset.boxes import KEPT, by_photo, count_photos
 from ..dataset.catalog import Catalog
-from ..dataset.columns import KEPT, Selection, Table
-from ..dataset.rules import forget_unreadable, judge, mark_unreadable
+from ..dataset.rules import Table, judge
 from .cluster import process_on_ray
 from .stage import Stage
 from .work import Job, Unreadable
@@ -45,17 +44,19 @@ class PhotoStage(Stage):
 
     def record(self, catalog: Catalog, job: Job, result: Any) -> None:
         """Store one photo's result: by default, a value of the first column for each box."""
-        for box, value in zip(job, result, strict=True):
-            catalog.write(box.id, {self.columns[0]: value})
+        column = next(iter(self.columns)).removeprefix("boxes.")
+        values = zip(result, (box.id for box in job), strict=True)
+        catalog.execute_many(f"UPDATE boxes SET {column} = ? WHERE id = ?", values)
 
     def undo(self, catalog: Catalog) -> None:
         """Take back its results, so that it runs afresh."""
-        catalog.clear(*self.columns)
+        for table, name in (column.split(".") for column in self.columns):
+            catalog.execute(f"UPDATE {table} SET {name} = NULL WHERE {name} IS NOT NULL")
 
     @property
-    def pending(self) -> Selection:
-        """The boxes that it has yet to do."""
-        return KEPT & self.unmeasured()
+    def pending(self) -> str:
+        """The SQL condition for the boxes that it has yet to do."""
+        return f"{KEPT} AND {self.unmeasured()}"
 
     @property
     def made_with(self) -> dict[str, Any]:
@@ -114,8 +115,11 @@ class PhotoStage(Stage):
                 f"or run the stage afresh with {argument('redo')}."
             )
         # Tried again each time: the file may be back, or its disk mounted.
-        failed = forget_unreadable(catalog, self.name)
-        judge(catalog, None if redo else failed)
+        failed = catalog.execute(
+            "UPDATE photos SET failed_at = NULL, failure = NULL WHERE failed_at = ? RETURNING id",
+            [self.name],
+        ).fetchall()
+        judge(catalog, None if redo else [photo for (photo,) in failed])
 
     def commit(self, catalog: Catalog) -> None:
         catalog.begin_stage(self.name, self.made_with)
@@ -166,7 +170,10 @@ class PhotoStage(Stage):
         problems = []
         for job, result in zip(batch, found, strict=True):
             if isinstance(result, Unreadable):
-                mark_unreadable(catalog, job[0].photo, self.name, result.reason)
+                catalog.execute(
+                    "UPDATE photos SET failed_at = ?, failure = ? WHERE id = ?",
+                    (self.name, result.reason, job[0].photo),
+                )
                 problems.append(f"Cannot read {job[0].crop.path}: {result.reason}.")
             else:
                 self.record(catalog, job, result)

@@ -6,14 +6,12 @@ command, its row in ``camit status`` and its pictures in the report all follow f
     class BlurSettings(Section):
         least: float = 0.1
 
-    SHARPNESS = Column("boxes", "sharpness")
-
     class Blur(PhotoStage):
         name = "blur"
         help = "Drop blurred crops."
         sections = {"blur": BlurSettings}
-        columns = (SHARPNESS,)
-        rules = (Threshold(SHARPNESS, "below", "least", "blurred"),)
+        columns = {"boxes.sharpness": "REAL"}
+        rules = (Threshold("sharpness", "below", "least", "'blurred'"),)
 
         def compute(self, jobs, photos):
             return [[sharpness(photo, box) for box in job] for job, photo in zip(jobs, photos)]
@@ -25,8 +23,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..dataset.catalog import Catalog
-from ..dataset.columns import Column, Selection, Table, missing
-from ..dataset.rules import Drop, Threshold
+from ..dataset.rules import Drop, Table, Threshold
 from ..dataset.settings import Common, Section
 from ..listing import Listing
 
@@ -40,7 +37,7 @@ class Stage(ABC):
         help: The first line of its command's help.
         sections: Its sections of ``camit.toml``, each with what makes its defaults.
         paper: For each section, where the paper's settings differ from the defaults.
-        columns: What it stores. The first is empty for whatever it has yet to do.
+        columns: What it stores, with the SQL types. The first is empty for what it has yet to do.
         rules: What it drops, in order.
         thresholds: Any settings that `rejudge` reads, beside those that the rules name.
         unit: What ``camit status`` counts for it. A stage without one drops nothing.
@@ -55,7 +52,7 @@ class Stage(ABC):
     help: ClassVar[str]
     sections: ClassVar[Mapping[str, Callable[[], Section]]] = {}
     paper: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    columns: ClassVar[Sequence[Column]] = ()
+    columns: ClassVar[Mapping[str, str]] = {}
     rules: ClassVar[Sequence[Threshold | Drop]] = ()
     thresholds: ClassVar[Sequence[str]] = ()
     unit: ClassVar[Table | None] = None
@@ -69,9 +66,9 @@ class Stage(ABC):
         """Do what is left to do. A stage that labels has results of its own."""
 
     @classmethod
-    def unmeasured(cls) -> Selection:
-        """What has no result yet."""
-        return missing(cls.columns[0])
+    def unmeasured(cls) -> str:
+        """The SQL condition for what has no result yet."""
+        return f"{next(iter(cls.columns))} IS NULL"
 
     @classmethod  # noqa: B027
     def rejudge(cls, catalog: Catalog) -> None:

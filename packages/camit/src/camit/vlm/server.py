@@ -5,10 +5,10 @@ other server gets ``$CAMIT_API_KEY``, if that is set.
 """
 
 import base64
-import json
 import os
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from PIL import Image
@@ -21,11 +21,12 @@ from .forms import Form, NoReply, Reply, fitted
 from .settings import Asker
 
 if TYPE_CHECKING:
-    from .api import ApiError
+    from .api import Fault
 
 # For an estimate: a low-detail image with our prompt, and a reply.
 TOKENS_IN, TOKENS_OUT = 260, 30
 _MAX_TOKENS = 2048  # room to reason briefly; only those that are used are paid for
+_AT_ONCE = 8
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -57,7 +58,7 @@ def price(settings: Asker, tokens_in: float = TOKENS_IN, tokens_out: float = TOK
 
 class ServerAssistant:
     def __init__(self, settings: Asker, section: str) -> None:
-        from .api import Api  # here, since aiohttp would slow the start of every command
+        from .api import client  # here, since the SDK would slow the start of every command
 
         self.settings, self.section = settings, section
         if not is_address(settings.server):
@@ -87,7 +88,7 @@ class ServerAssistant:
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         if is_openai(settings):
             headers |= {h: os.environ[name] for h, name in _ACCOUNT.items() if os.environ.get(name)}
-        self.api = Api(settings.server, headers)
+        self.client = client(settings.server, headers)
 
     def ask(self, requests: Sequence[tuple[Image.Image, Form]]) -> list[Reply | NoReply]:
         outcomes = self._ask(requests)
@@ -161,23 +162,25 @@ class ServerAssistant:
                 f"Check {self.section}.server"
             )
 
-    def failure(self, error: "ApiError") -> NoReply:
+    def failure(self, fault: "Fault") -> NoReply:
         """Why a call failed for good, without the key."""
-        status, server = error.status, self.settings.server
+        (status, error), server = fault, self.settings.server
         if status is None:
             return NoReply(f"{server} does not answer. Check it, and run the command again")
         if status in (401, 403):
             return NoReply(f"{server} refuses the key. Check {self.variable}", fatal=True)
-        if error.is_billing:
+        if fault.is_billing:
             return NoReply(
                 f"The account at {server} is out of credit or over a spending limit "
-                f"({error.code}). Add credit or raise the limit",
+                f"({error.get('code')}). Add credit or raise the limit",
                 fatal=True,
             )
-        if error.code == "model_not_found" or (self._known.shutdown and status in (404, 410)):
+        if error.get("code") == "model_not_found" or (
+            self._known.shutdown and status in (404, 410)
+        ):
             return NoReply(self._no_such_model(), fatal=True)
-        said = " ".join(str(error).replace(self._key or "\0", "***").split())[:200]
-        of_a_setting = bool(error.param) and not str(error.param).startswith("messages")
+        said = " ".join(str(error.get("message")).replace(self._key or "\0", "***").split())[:200]
+        of_a_setting = not str(error.get("param") or "messages").startswith("messages")
         return NoReply(
             f"{server} answers {status} ({said}). Check [{self.section}], and run the "
             "command again",
@@ -199,12 +202,18 @@ class ServerAssistant:
 
     def _ask(self, requests: Sequence[tuple[Image.Image, Form]]) -> list[Reply | NoReply]:
         bodies = [self.body(image, form) for image, form in requests]
-        return [self._read(answer) for answer in self.api.chat(bodies)]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(pool.map(self._send, bodies))
 
-    def _read(self, answer: "bytes | ApiError") -> Reply | NoReply:
-        if not isinstance(answer, bytes):
-            return self.failure(answer)
+    def _send(self, body: dict[str, Any]) -> Reply | NoReply:
+        from openai import APIError
+
+        from .api import Fault
+
         try:
-            return self.reply(json.loads(answer))
+            # As plain JSON, which is how a batch's replies come too.
+            return self.reply(self.client.post("/chat/completions", body=body, cast_to=object))
+        except APIError as error:
+            return self.failure(Fault.of(error))
         except ValueError:
             return self.reply(None)

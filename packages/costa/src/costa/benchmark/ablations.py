@@ -16,33 +16,51 @@ from ..inputs.image_sets import StoredSet
 from ..methods import create_method
 from .comparison import Comparison
 from .report import plot_progress
-from .results import HEADINGS, cell, label
+from .results import HEADINGS, HIGHEST, LOWEST, cell, label
 from .runner import compare
 from .setup import PAPER_VIEWS, Setup
 
 
 @dataclass(frozen=True)
 class Ablation:
-    """Methods to run at each of some shares of unknowns, or at the setup's own."""
+    """Methods to run at each of some shares of unknowns, or at the setup's own.
+
+    `if_equal` says why its settings may all score the same.
+    """
 
     title: str
     methods: tuple[str, ...]
     shares: tuple[float, ...] = ()
+    if_equal: str = "They change too few answers on this stream to show."
 
 
 def _sweep(setting: str, *values: object) -> tuple[str, ...]:
     return tuple(f"costa:{setting}={value}" for value in values)
 
 
+_SHORT_HEADS = {"Known rejected": "FRR", "Seconds": "Time, s"}
+_IF_NOT_FULL = "This matters only once a cache is full, and a class has about {images} images here."
+_IF_DETECTED = "This score decides only the first 128 images, and then just teaches the detector."
+_IF_SMALL_STEPS = "Each step is at the paper's rate of 0.0001, which takes a long stream to add up."
 ABLATIONS = {
-    "entropy-cache": Ablation("Size of the entropy cache", _sweep("entropy_size", 5, 10, 20)),
-    "proto-cache": Ablation("Size of the prototype cache", _sweep("proto_size", 40, 60, 80)),
+    "entropy-cache": Ablation(
+        "Size of the entropy cache", _sweep("entropy_size", 5, 10, 20), if_equal=_IF_NOT_FULL
+    ),
+    "proto-cache": Ablation(
+        "Size of the prototype cache", _sweep("proto_size", 40, 60, 80), if_equal=_IF_NOT_FULL
+    ),
     "views": Ablation("Number of views", _sweep("views", 1, 8, 16, 32, 64)),
-    "admission": Ablation("Admission by distance", _sweep("constraint", "on", "off")),
+    "admission": Ablation(
+        "Admission by distance", _sweep("constraint", "on", "off"), if_equal=_IF_NOT_FULL
+    ),
     "share": Ablation("Share of unknowns", ("adand", "costa"), (0, 0.25, 0.5, 0.75)),
     "detector": Ablation("Online detector", _sweep("detector", "on", "off")),
-    "score": Ablation("Prototypes in the MPS score", _sweep("score", "text", "refined")),
-    "residuals": Ablation("Residual step", _sweep("residuals", "fast", "exact", "off")),
+    "score": Ablation(
+        "Prototypes in the MPS score", _sweep("score", "text", "refined"), if_equal=_IF_DETECTED
+    ),
+    "residuals": Ablation(
+        "Residual step", _sweep("residuals", "fast", "exact", "off"), if_equal=_IF_SMALL_STEPS
+    ),
     "affinity": Ablation(
         "α and β",
         ("costa:alpha=0", *(f"costa:alpha={a},beta={b}" for a in (1, 2) for b in (1, 5, 7))),
@@ -76,7 +94,7 @@ class Study:
         """Means over the pairs of sets."""
         rows = []
         for run in self.runs[name]:
-            share = f", {run.setup.unknown_share:.0%} unknown" if ABLATIONS[name].shares else ""
+            share = f", {run.setup.share:.0%} unknown" if ABLATIONS[name].shares else ""
             for method in dict.fromkeys(result["method"] for result in run.results):
                 own = [result for result in run.results if result["method"] == method]
                 seconds = sum(result["seconds"] for result in own)
@@ -85,7 +103,15 @@ class Study:
                 rows.append([label(own[0]) + share, *scores, f"{seconds:.1f}"])
         columns = ["Setting", *HEADINGS.values(), "Known rejected", "Seconds"]
         timing = " Seconds include encoding from an empty cache." if name == "time" else ""
-        return ResultTable(ABLATIONS[name].title, columns, rows, run.note + timing)
+        note = run.note + timing
+        if len({tuple(row[1:4]) for row in rows}) == 1:
+            episode = run.samples[0].episode
+            images = np.sum(episode.stream.truth >= 0) // len(episode.task.names)
+            note += (
+                f" The settings score the same. {ABLATIONS[name].if_equal.format(images=images)}"
+            )
+        table = ResultTable(ABLATIONS[name].title, columns, rows, note, short=_SHORT_HEADS)
+        return table if ABLATIONS[name].shares else replace(table, highest=HIGHEST, lowest=LOWEST)
 
     def tables(self) -> list[ResultTable]:
         return [self.table(name) for name in self.runs]
@@ -108,7 +134,7 @@ class Study:
         return f"'{title}' matters most here: it moves Acc_H by {spans[title]:.1f} points."
 
     def write_report(self, path: Path) -> None:
-        summary = "Each table changes one part of COSTA."
+        summary = "Each table changes one part of our reconstruction of COSTA."
         report = Report("costa: ablations", summary, self.config, finding=self._finding())
         for name, runs in self.runs.items():
             report.table(self.table(name))
@@ -139,7 +165,8 @@ def ablate(setup: Setup, names: Sequence[str] = ()) -> Study:
         if name == "time":
             study.runs[name] = [_from_empty_cache(setup, method) for method in methods]
         else:
-            setups = [replace(setup, unknown_share=share) for share in ablation.shares]
+            repeat = setup.repeat or setup.unknown_share == "auto"
+            setups = [replace(setup, unknown_share=s, repeat=repeat) for s in ablation.shares]
             study.runs[name] = [compare(each, methods) for each in setups or [setup]]
     return study
 

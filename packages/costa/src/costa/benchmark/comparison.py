@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._shared.results import ResultTable, p_value, write_json
+from .._shared.results import PLUS_MINUS, ResultTable, p_value, write_json
 from .._shared.stats import holm, wilcoxon
 from ..inputs.image_sets import PhotoSet
-from .results import HEADINGS, Result, Sample, Scores, cell, label, rate, short
-from .setup import Setup
+from .results import HEADINGS, HIGHEST, LOWEST, Result, Sample, Scores, cell, label, rate, short
+from .setup import Setup, is_near
 
 # With fewer pairs, no outcome of the signed-rank test reaches p < 0.05.
 _ENOUGH_PAIRS = 6
@@ -44,7 +44,7 @@ class Comparison:
             config["appearance"] = photos.second_embedder and photos.second_embedder.name
         config["preset"] = {k: "paper" if self.setup.is_paper(k) else "plain" for k in episodes}
         config["templates"] = {name: list(e.task.templates) for name, e in episodes.items()}
-        config["unknown_share"] = "all" if (s := self.setup.unknown_share) is None else s
+        config["unknown_share"] = "all" if (s := self.setup.share) is None else s
         return config
 
     def write_json(self, path: str | Path) -> None:
@@ -60,15 +60,15 @@ class Comparison:
 
     def tables(self) -> list[ResultTable]:
         """The scores, then the tests between methods if there are enough runs for any."""
-        scores = self._single() if len(self.samples) == 1 else self._grid()
-        return [scores, *self._tests()]
+        scores = [self._single()] if len(self.samples) == 1 else self._grids()
+        return [*scores, *self._tests()]
 
     @property
     def note(self) -> str:
         seeds = self.setup.seeds
-        spread = f"mean ± 95% t interval over {seeds} seeds" if seeds > 1 else "one seed"
+        spread = f"over {seeds} seeds. {PLUS_MINUS}" if seeds > 1 else "with one seed."
         skipped = f" {len(self.skipped)} unreadable image(s) skipped." if self.skipped else ""
-        return f"In %, {spread}.{skipped}"
+        return f"In %, {spread}{skipped}"
 
     def _single(self) -> ResultTable:
         known, unknown, episode, _ = self.samples[0]
@@ -78,32 +78,34 @@ class Comparison:
         ]
         unknowns = int(np.sum(episode.stream.truth < 0))
         size = f"{len(episode) - unknowns:,} known and {unknowns:,} unknown images."
+        if unknowns > len(episode.unknown):
+            size += f" The {len(episode.unknown):,} unknowns are repeated to reach that number."
+        elif (left := len(episode.known) - len(episode) + unknowns) and not is_near(unknown):
+            size += f" {left:,} known images are left out; slow learners suffer on a short stream."
         columns = ["Method", *HEADINGS.values(), "Images/s"]
         title = f"{short(known)} with {short(unknown)}"
-        return ResultTable(title, columns, rows, f"{size} {self.note}")
+        return ResultTable(
+            title, columns, rows, f"{size} {self.note}", highest=HIGHEST, lowest=LOWEST
+        )
 
-    def _grid(self) -> ResultTable:
-        """As in the paper: a block of methods for each known set, and the unknown sets across."""
-        knowns = self._distinct("id")
-        pools = self._distinct("ood")
-        methods = self._distinct("method")
-        groups = {short(pool): [pool] for pool in pools}
-        groups |= {"Mean": pools} if len(pools) > 1 else {}
-        blocks = {short(known): [known] for known in knowns}
-        blocks |= {"Mean": knowns} if len(knowns) > 1 else {}
-        rows = []
-        for title, block in blocks.items():
-            for method in methods:
-                own = [r for r in self.results if r["method"] == method and r["id"] in block]
-                cells = (
-                    cell([result for result in own if result["ood"] in group], key)
-                    for group in groups.values()
-                    for key in HEADINGS
-                )
-                rows.append([title, label(own[0]), *cells])
-        columns = [f"{group} {heading}" for group in groups for heading in HEADINGS.values()]
-        title = "Known sets by unknown sets"
-        return ResultTable(title, ["Known", "Method", *columns], rows, self.note, labels=2)
+    def _grids(self) -> list[ResultTable]:
+        """A table for each unknown set, and their mean, with a block for each known set."""
+
+        def with_mean(names: list[str]) -> dict[str, list[str]]:
+            return {short(name): [name] for name in names} | ({"Mean": names} if names[1:] else {})
+
+        tables = []
+        for pool, pools in with_mean(self._distinct("ood")).items():
+            rows = []
+            for title, knowns in with_mean(self._distinct("id")).items():
+                block = [r for r in self.results if r["id"] in knowns and r["ood"] in pools]
+                for method in self._distinct("method"):
+                    own = [result for result in block if result["method"] == method]
+                    rows.append([title, label(own[0]), *(cell(own, key) for key in HEADINGS)])
+            title = "Mean over the unknown sets" if pools[1:] else f"With unknowns from {pool}"
+            columns = ["Known", "Method", *HEADINGS.values()]
+            tables.append(ResultTable(title, columns, rows, self.note, 2, None, HIGHEST, LOWEST))
+        return tables
 
     def _tests(self) -> list[ResultTable]:
         # Seeds of one pair share their images, so they are the unit only when pairs are too few.

@@ -6,7 +6,7 @@ Addresses and checksums are those that torchvision (Food, Pet, DTD), pytorch-ood
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,12 @@ from .._shared.shell import command_line
 from . import layouts
 from .download import Archive
 from .layouts import Listing
+
+# Roughly, for the sets whose size is known. They have not been checked by a download.
+_GIGABYTES = {
+    "cub": 1.2, "food": 5.0, "pet": 0.8, "imagenet-a": 0.7, "imagenet-v2": 1.3, "imagenet-r": 2.2,
+    "inat": 4.0, "texture": 0.6,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Dataset:
         """List the set's images, with a warning if they are not as many as they should be."""
         folder = self.find(root)
         if folder is None:
-            fetch = f"Run `costa data {name} --download --data-root {command_line(root)}`"
+            fetch = f"Run {download_command([name], root)}"
             how = fetch if self.archives else f"Get it from {self.source} and put it there"
             raise InputError(
                 f"{self.title} is not at {root / self.folders[0]}. "
@@ -70,6 +76,19 @@ class Dataset:
                 stacklevel=2,
             )
         return listing
+
+
+def download_size(names: Iterable[str]) -> str:
+    """As in ``about 1.2 GB``."""
+    sizes = [_GIGABYTES.get(name.lower(), 0) for name in names]
+    if not any(sizes):
+        return "size not known"
+    return f"{'about' if all(sizes) else 'over'} {sum(sizes):.1f} GB"
+
+
+def download_command(names: Collection[str], root: Path) -> str:
+    command = command_line("costa", "data", *names, "--download", "--data-root", root)
+    return f"`{command}` ({download_size(names)})"
 
 
 def default_root() -> Path:

@@ -28,6 +28,7 @@ class Trace:
     parts: list[Answers] = field(default_factory=list)
     seconds: float = 0.0
     purity: list[tuple[int, float]] = field(default_factory=list)
+    changes_scorer: bool = False
 
     @property
     def answers(self) -> Answers:
@@ -37,6 +38,8 @@ class Trace:
 
     def scores(self, truth: np.ndarray) -> dict[str, float]:
         label, score = self.answers.label, self.answers.unknown_score
+        if self.changes_scorer:  # two scorers' numbers share no scale, but their margins share a 0
+            score = score - self.answers.threshold
         return {
             name: getattr(metrics, name)(truth, score if name in ("auroc", "fpr95") else label)
             for name in SCORES
@@ -54,6 +57,7 @@ def evaluate(
     """Run `method` from its start, or from `checkpoint`, which is renewed every minute."""
     method.start(episode.task)
     trace = _resume(checkpoint, method) if checkpoint and checkpoint.exists() else Trace()
+    trace.changes_scorer = method.CHANGES_SCORER
     done = len(trace.answers.label) if trace.parts else 0
     advance(done)
     saved_at, every = trace.seconds, max(1, len(episode) // 50)

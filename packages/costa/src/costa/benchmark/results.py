@@ -16,6 +16,7 @@ HEADINGS = {
     "auroc": "AUROC",
     "fpr95": "FPR95",
 }
+HIGHEST, LOWEST = ("Acc_S", "Acc_N", "Acc_H", "AUROC"), ("FPR95",)
 
 
 class Scores(TypedDict):

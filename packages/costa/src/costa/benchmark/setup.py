@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -48,7 +48,10 @@ class Setup:
         second_pass: Whether costa-plus is scored on a second pass, with all that it learned.
         preset: ``paper`` or ``plain``. By default ``paper`` for the paper's sets.
         views: For the methods that use views. By default 1, or 32 with the paper's preset.
-        unknown_share: From 0 to 1, or None to use every image once.
+        unknown_share: From 0 to 1, reached by cutting the larger side; or None to use every image
+            once. ``auto`` is a half with every known image, as in the paper.
+        repeat: Whether unknowns are repeated to reach the share, so that no known image is cut.
+            They always are with ``auto`` and with the paper's preset.
         order: ``shuffled``, ``bursts``, ``classes``, or ``kinds``: one stream whose unknowns come
             from each of `ood` in turn.
         limit: The most images in a stream.
@@ -70,7 +73,8 @@ class Setup:
     data_root: Path = field(default_factory=default_root)
     preset: str | None = None
     views: int | None = None
-    unknown_share: float | None = 0.5
+    unknown_share: float | Literal["auto"] | None = "auto"
+    repeat: bool = False
     order: str = "shuffled"
     limit: int | None = None
     seeds: int = 1
@@ -106,6 +110,22 @@ class Setup:
         if self.preset is None:
             return known.lower() in KNOWN
         return choose({"paper": True, "plain": False}, self.preset, "preset")
+
+    @property
+    def share(self) -> float | None:
+        return 0.5 if self.unknown_share == "auto" else self.unknown_share
+
+    def repeats(self, known: str) -> bool:
+        """A stream that is cut short starves the methods that learn slowly, such as AdaND."""
+        return self.repeat or self.unknown_share == "auto" or self.is_paper(known)
+
+    def missing(self) -> dict[str, Dataset]:
+        """The named sets that are not on disk, and can be downloaded."""
+        sides = ((_expand(self.id, KNOWN), KNOWN), (_expand(self.ood, POOLS), POOLS))
+        named = {
+            n.lower(): sets[n.lower()] for names, sets in sides for n in names if n.lower() in sets
+        }
+        return {n: s for n, s in named.items() if s.archives and not s.find(Path(self.data_root))}
 
     def open_known(self) -> dict[str, ImageSet]:
         """The known sets by name. Nothing is embedded yet."""

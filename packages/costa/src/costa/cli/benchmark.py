@@ -1,5 +1,6 @@
 """``costa run``, ``costa ablate`` and ``costa data``."""
 
+import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +21,7 @@ from .._shared.cli import (
 from .._shared.console import show
 from .._shared.errors import InputError, choose
 from .._shared.results import ResultTable, write_json
-from ..benchmark.datasets import KNOWN, POOLS, default_root
+from ..benchmark.datasets import KNOWN, POOLS, default_root, download_command, download_size
 from ..benchmark.download import install
 from ..benchmark.runner import compare
 from ..benchmark.setup import Setup
@@ -41,6 +42,8 @@ from .options import (
     Views,
 )
 
+_DEFAULT_METHODS = ("zero-shot", "max-cosine", "adand", "costa", "costa-plus")
+
 
 def run(
     known: Known,
@@ -50,7 +53,7 @@ def run(
         typer.Option(
             help=f"{', '.join(METHODS)}, or your own as module.Class; with settings, "
             "costa:alpha=2,views=8. Repeat for more. "
-            "[default: zero-shot, adand, costa, costa-plus]"
+            "[default: zero-shot, max-cosine, adand, costa, costa-plus]"
         ),
     ] = None,
     examples: Examples = None,
@@ -66,7 +69,7 @@ def run(
     second_pass: Annotated[
         bool, typer.Option("--second-pass", help="Score costa-plus on a second pass.")
     ] = False,
-    unknown_share: Share = "0.5",
+    unknown_share: Share = "auto",
     order: Order = "shuffled",
     limit: Limit = None,
     seeds: SeedsOption = 1,
@@ -90,7 +93,7 @@ def run(
       costa run --id cars.npz --ood flowers.npz --method adand --method costa --seeds 3
       costa run --id birds/stream --examples birds/examples --ood flowers --report run.html
     """
-    comparison = compare(_setup(locals()), method or ["zero-shot", "adand", "costa", "costa-plus"])
+    comparison = compare(_setup(locals()), method or _DEFAULT_METHODS)
     cli.publish(comparison, form, json, report)
 
 
@@ -106,7 +109,7 @@ def ablate(
     ] = None,
     examples: Examples = None,
     encoder: Encoder = None,
-    unknown_share: Share = "0.5",
+    unknown_share: Share = "auto",
     order: Order = "shuffled",
     limit: Limit = None,
     seeds: SeedsOption = 1,
@@ -140,7 +143,8 @@ def _setup(options: dict[str, Any]) -> Setup:
     text = options["unknown_share"].strip().lower()
     try:
         divisor = 100 if text.endswith("%") else 1
-        share = None if text == "all" else float(text.removesuffix("%")) / divisor
+        words: dict[str, Any] = {"all": None, "auto": "auto"}
+        share = words[text] if text in words else float(text.removesuffix("%")) / divisor
     except ValueError:
         raise InputError(
             f"--unknown-share takes a number from 0 to 1 or all, not {text!r}."
@@ -148,7 +152,25 @@ def _setup(options: dict[str, Any]) -> Setup:
     given = {k: v for k, v in options.items() if k in Setup.__annotations__ and v is not None}
     if "method" not in options:  # COSTA itself takes no second view
         given["appearance"] = "none"
-    return Setup(**{**given, "id": options["known"], "unknown_share": share})
+    setup = Setup(**{**given, "id": options["known"], "unknown_share": share})
+    _offer_download(setup)
+    return setup
+
+
+def _offer_download(setup: Setup) -> None:
+    if not (missing := setup.missing()):
+        return
+    root = Path(setup.data_root)
+    problem = f"{root} lacks {' and '.join(dataset.title for dataset in missing.values())}."
+    question = f"{problem} Download ({download_size(missing)}, under the sets' own terms)?"
+    if not (_has_terminal() and typer.confirm(question, err=True)):
+        raise InputError(f"{problem} Run {download_command(missing, root)}, or set --data-root.")
+    for dataset in missing.values():
+        install(dataset.archives, root, dataset.folders[0])
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def data(
@@ -172,7 +194,8 @@ def data(
     results: list[dict[str, Any]] = []
     failures = []
     for name, dataset in chosen.items():
-        status = "missing: add --download" if dataset.archives else f"get from {dataset.source}"
+        status = f"missing: add --download ({download_size([name])})"
+        status = status if dataset.archives else f"get from {dataset.source}"
         try:
             if download and dataset.archives and not dataset.find(root):
                 install(dataset.archives, root, dataset.folders[0])

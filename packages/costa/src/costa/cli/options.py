@@ -54,7 +54,13 @@ Preset = Annotated[
 Views = Annotated[
     int | None, typer.Option(min=1, max=1024, help="The image and its crops. [default: 1]")
 ]
-Share = Annotated[str, typer.Option(help="From 0 to 1, or all to use every image once.")]
+Share = Annotated[
+    str,
+    typer.Option(
+        help="From 0 to 1, by cutting the larger side; all uses every image once; auto is a half, "
+        "with every known image and unknowns repeated if need be."
+    ),
+]
 Order = Annotated[
     str,
     typer.Option(

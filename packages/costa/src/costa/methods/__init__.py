@@ -1,14 +1,12 @@
 """The methods, one file each, and how a name such as ``costa:views=8`` becomes one."""
 
-import os
-import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import MISSING, fields
 from importlib import import_module
 from typing import Any
 
 from .._shared.errors import InputError, choose
+from .._shared.plugins import own_class
 from .base import Method
 
 # Imported when asked for, because the last three need torch.
@@ -87,16 +85,6 @@ def _built_in(name: str) -> type[Method]:
 
 
 def _own_class(name: str) -> type[Method]:
-    module, _, title = name.rpartition(".")
-    here = os.getcwd()  # noqa: PTH109 (sys.path holds strings)
-    sys.path.append(here)  # last, so that a stray file cannot stand in for a library
-    try:
-        kind = getattr(import_module(module), title, None)
-    except (ModuleNotFoundError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot import {module!r} for the method {name} ({error}).") from error
-    finally:
-        with suppress(ValueError):
-            sys.path.remove(here)
-    if not (isinstance(kind, type) and issubclass(kind, Method)):
+    if not issubclass(kind := own_class(name, "method"), Method):
         raise InputError(f"{name} is not a subclass of costa.Method.")
     return kind

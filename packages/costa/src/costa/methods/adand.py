@@ -23,6 +23,8 @@ class AdaND(Method):
 
     batch_size: int = 114
 
+    CHANGES_SCORER = True
+
     def start(self, task: Task) -> None:
         self.task = task
         self.noise = task.noise() if task.noise else None

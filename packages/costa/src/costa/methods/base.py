@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import ClassVar, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -38,6 +38,9 @@ class Method(Stateful, ABC):
 
     seed: int = 0
     batch_size: int = 64
+
+    # Whether one scorer of unknowns takes over from another along the stream.
+    CHANGES_SCORER: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self))

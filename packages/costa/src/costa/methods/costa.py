@@ -47,6 +47,7 @@ class Costa(Method):
     detector: bool = True
     residuals: Literal["fast", "exact", "off"] = "fast"
 
+    CHANGES_SCORER = True
     WARM_UP: ClassVar[int] = 128
     SCORE_WINDOW: ClassVar[int] = 128
     DETECTOR_WINDOW: ClassVar[int] = 512

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._shared.vision.loader import batched
-from .catalog import Catalog
-from .rules import judge
+from ..dataset.catalog import Catalog
+from ..dataset.rules import judge
 
 _PIECE_BYTES = 16_384
 _ROWS_AT_ONCE = 4096

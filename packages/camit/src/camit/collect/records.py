@@ -10,11 +10,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .._shared.vision.images import SUFFIXES
-from .catalog import Catalog
+from ..dataset.catalog import Catalog
+from ..dataset.renaming import follow_renames, renamed_classes
+from ..dataset.rules import judge
+from ..dataset.verdicts import settle_all
 from .files import stored_form
-from .renaming import follow_renames, renamed_classes
-from .rules import judge
-from .verdicts import settle_all
 
 
 class Record(NamedTuple):
