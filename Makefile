@@ -29,7 +29,7 @@ demo: install ## Run all three packages on small input, and write their reports
 
 test: install ## Run the tests; set SHIFTKIT_DATA to include those on real data
 	@# Compile qisk's kernels once, or each test worker would.
-	$(RUN) python -c "from qisk.model import warm_up; warm_up(late=True)"
+	$(RUN) python -c "from qisk.stream import warm_up; warm_up()"
 	$(RUN) pytest -n 2 --dist loadfile
 
 test-fast: install ## Run the quick tests, which need no downloads, browser or real data

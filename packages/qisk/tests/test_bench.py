@@ -11,6 +11,7 @@ import qisk
 from qisk.benchmark.methods import METHODS
 from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.benchmark.streams import GENERATORS, generate
+from qisk.core.heads import CATEGORY, NUMBER_OR_CODE
 
 
 class Spy:
@@ -133,7 +134,7 @@ def test_frames_and_scikit_learn_s_classifiers_beside_built_in_names():
     setup = qisk.Setup(streams=[frame], seeds=1, label_batch=20, id="order", drop=["leak"], jobs=1)
     methods = ["qisk", "one-hot-logistic", GaussianNB, {"sgd": SGDClassifier()}]
     comparison = qisk.compare(setup, methods)
-    assert comparison.streams["frame 1"].categorical == (False, True)
+    assert comparison.streams["frame 1"].roles == (NUMBER_OR_CODE, CATEGORY)
     found = {result["method"]: result for result in comparison.results}
     assert list(found) == ["qisk", "one-hot-logistic", "GaussianNB", "sgd"]
     assert all(r["auc"] > 0.8 and r["average_precision"] > 0.7 for r in found.values())

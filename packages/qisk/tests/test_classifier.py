@@ -130,7 +130,7 @@ def test_numbers_as_text_are_numbers_and_other_text_among_them_gets_a_warning():
     rows = [({**x, "sum": str(x["sum"]) if i else "?"}, y) for i, (x, y) in enumerate(orders(600))]
     model = QISKClassifier()
     assert np.mean(run(model, rows)[-200:]) > 0.9
-    with pytest.warns(UserWarning, match="'sum' began with numbers"):
+    with pytest.warns(UserWarning, match="'many' does not fit the feature 'sum'"):
         model.predict_one({"sum": "many"})
 
 

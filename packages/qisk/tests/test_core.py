@@ -13,6 +13,7 @@ from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.benchmark.streams import generate
 from qisk.core import angles, compiled, engine, memory, recent, replay
 from qisk.core.backend import Backend, fill_states, states
+from qisk.core.heads import LONG, RECENT
 from qisk.paper.kernels import fidelity, gaussian
 
 
@@ -70,8 +71,8 @@ def test_both_kernel_heads_equal_direct_solutions_after_many_updates():
     residual = K[-1, :-1] @ np.linalg.solve(
         K[:-1, :-1] + recent.NOISE * np.eye(150), (Y - long)[held]
     )
-    scores = engine._forward(stream.X[:1]).scores[0]
-    np.testing.assert_allclose(scores[:2], [long[0], residual], atol=1e-6)
+    scores = engine.answer(stream.X[:1], 1).scores[0]
+    np.testing.assert_allclose(scores[[LONG, RECENT]], [long[0], residual], atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:.*third class")
@@ -128,16 +129,16 @@ def test_a_reversal_is_reported_and_survived_when_labels_come_in_batches():
 
 
 @pytest.mark.slow
-def test_the_combiner_learns_how_late_labels_really_are():
+def test_the_last_label_counts_only_while_it_is_the_last_row_s():
     """Labels come in runs of 20, which helps only if the last label is the last row's."""
     rng = np.random.default_rng(0)
     y = np.repeat(rng.integers(2, size=150), 20)
-    X, weights = rng.normal(size=(3000, 2)) + y[:, None], []
-    for batch in (1, 200):
-        evaluate(model := QISKEstimator(), X[:1200], y[:1200], Schedule(batch))
-        weights.append(model.model_.head_weights)
-    assert weights[0]["label order"] > 2
-    assert "label order" not in weights[1]
+    X, model = rng.normal(size=(3000, 2)) + y[:, None], QISKEstimator()
+    assert np.mean(model.predict_then_fit(X[:2000], y[:2000]).argmax(1) == y[:2000]) > 0.92
+    best = np.mean((X[2000:].sum(1) > 1) == y[2000:])  # of the true rule, with no labels
+    singly = np.concatenate([model.predict(x[None]) for x in X[2000:]])
+    for predicted in (singly, model.predict(X[2000:])):
+        assert np.mean(predicted == y[2000:]) > best - 0.03
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from qisk import InputError, QISKClassifier, QISKEstimator
 from qisk.alerts.errors import Errors
 from qisk.core import replay
+from qisk.core.history import SERIAL
 
 OLD, NEW, PROBE = slice(0, 1500), slice(1500, 2500), slice(2500, 3000)
 _rng = np.random.default_rng(0)
@@ -63,6 +64,18 @@ def test_wrong_labels_leave_no_trace(served, right, how):
     np.testing.assert_allclose(probe(model), right, atol=1e-6)
 
 
+@pytest.mark.parametrize("delay", [0, 200])
+def test_labels_that_are_withdrawn_and_given_back_leave_the_model_as_it_was(delay):
+    model = QISKClassifier()
+    for start in range(0, 2500, 10):
+        model.predict_many(X[start : start + 10], row_ids=range(start, start + 10))
+        send(model, Y[max(start - delay, 0) : max(start + 10 - delay, 0)])
+    before = probe(model)
+    model.correct_many(Y.index[500:2000], [None] * 1500)
+    assert np.abs(probe(model) - before).max() > 0.05
+    np.testing.assert_allclose(probe(send(model, Y[500:2000])), before, atol=1e-6)
+
+
 def test_a_correction_out_of_reach_gets_a_warning(served, monkeypatch):
     monkeypatch.setattr(replay, "MAX_REACH", 500)
     model = served()
@@ -84,7 +97,7 @@ def test_one_class_first_keeps_the_probabilities(served, right, first, at_a_time
         for start in range(0, len(labels), at_a_time):
             send(model, labels.iloc[start : start + at_a_time])
         assert probe(model).mean() == pytest.approx(right.mean(), rel=tolerance)
-    assert (model.drifts, model._model.engine.rows_) == ([], 2500)
+    assert (model.drifts, model._stream.engine.rows) == ([], 2500)
 
 
 def test_classes_that_come_in_runs_are_learned_when_few_rows_get_labels():
@@ -92,7 +105,7 @@ def test_classes_that_come_in_runs_are_learned_when_few_rows_get_labels():
     y = pd.Series(np.repeat(rng.integers(4, size=100), 30))
     model.predict_many(X, row_ids=y.index)
     send(model, y[rng.random(3000) < 0.5])
-    assert model._model.engine.rows_ > 1400
+    assert model._stream.engine.rows > 1400
 
 
 def test_rare_errors_of_a_steady_stream_are_no_jump_but_a_real_rise_is():
@@ -145,13 +158,24 @@ def test_silence_gives_a_label_and_a_later_one_corrects_it(after):
         model.learn_late(silent, 1)
 
 
+@pytest.mark.parametrize("wrong_rows", [1, 3])
+def test_a_date_years_ahead_does_not_stop_labels_by_silence(wrong_rows):
+    model = QISKClassifier(preset="fast", assume=0, after="100m")
+    with pytest.warns(UserWarning, match="far ahead"):
+        for i in range(400):
+            ahead = 1e8 * (150 <= i < 150 + wrong_rows)
+            model.predict_one(X.loc[i].to_dict(), row_id=i, time=60 * i + ahead)
+            assert wrong_rows > 1 or len(model.waiting_ids) >= min(i, 100)
+    assert model.waiting_ids == list(range(300, 400))
+
+
 def test_under_silence_no_positive_is_learned_ahead_of_the_rows_before_it():
     model = QISKClassifier(preset="fast", assume=0, after=600)
     for start in range(0, 1000, 50):
         ids = X.index[start : start + 50]
         model.predict_many(X.loc[ids], row_ids=ids)
         send(model, Y[ids][Y[ids] == 1])
-    learned = [note.serial for note in model._model.engine.history_.notes]
+    learned = model._stream.engine.history_.held_notes[:, SERIAL].tolist()
     assert learned == list(range(model.waiting_ids[0]))
 
 
@@ -226,8 +250,8 @@ class Service(RuleBasedStateMachine):
 
     @rule()
     def kill_and_load(self):
-        with self.model._model.journal.path.open("a") as journal:
-            journal.write('["serve", {"cut sh')
+        with self.model._stream.journal.path.open("a") as journal:
+            journal.write('0123abcd [["serve", {"cut sh')
         self.model = QISKClassifier.load(self.path)
         self.save()
 
@@ -242,20 +266,21 @@ class Service(RuleBasedStateMachine):
 
     def teardown(self):
         """Each label is learned once, or held; and the engine is what its history makes it."""
-        model = self.model._model
+        model = self.model._stream
         model.engine.replay()
         history, names = model.engine.history_, model.classes.names
         rows, y = history.rows(0, history.end)
-        known = [(note.serial, names[k]) for note, k in zip(history.notes, y, strict=True)]
+        serials = history.held_notes[:, SERIAL].tolist()
+        known = [(serial, names[k]) for serial, k in zip(serials, y, strict=True)]
         held = [(row.serial, names[row.label]) for row in model.store.arrived]
         assert sorted(known + held) == sorted(self.labels.items())
         if known:
-            np.testing.assert_array_equal(rows, X.to_numpy()[[serial for serial, _ in known]])
-            fresh = QISKClassifier(preset="fast")._model.engine
-            fresh.add_features([False] * 3)
-            fresh._add_classes(model.engine.classes_)
-            fresh.learn(rows, y, history.notes)
-            ours, theirs = (e.predict(rows, late=False)[0].p for e in (model.engine, fresh))
+            np.testing.assert_array_equal(rows, X.to_numpy()[serials])
+            fresh = QISKClassifier(preset="fast")._stream.engine
+            fresh.add_features(model.engine.kinds_)
+            fresh.add_classes(model.engine.classes_)
+            fresh.learn(rows, history.held_notes, history.scores[: len(y)].copy())
+            ours, theirs = (engine.answer(rows, 0).p for engine in (model.engine, fresh))
             np.testing.assert_allclose(ours, theirs, atol=1e-6)
         self.folder.cleanup()
 

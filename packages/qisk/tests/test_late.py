@@ -1,19 +1,21 @@
-"""The store, the heads for late labels, and the watch on features."""
+"""The store, the trees, and the watch on features."""
 
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
 
 from qisk import QISKEstimator
 from qisk.alerts.watch import Watch
 from qisk.benchmark.methods import Qisk
 from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.benchmark.streams import generate
-from qisk.core import late
-from qisk.core.forest import TREES, Forest, plantings
-from qisk.core.history import History, Note
-from qisk.core.trees import LEAVES
+from qisk.core.boosting import Booster, score_boosted
+from qisk.core.compiled import compiled
+from qisk.core.forest import Forest, plantings
+from qisk.core.history import LAG, History
+from qisk.core.trees import vote
 from qisk.served.rows import Row
 from qisk.served.store import Store
 from qisk.storage import file
@@ -28,51 +30,68 @@ def boxes():
     return X[:2000], y[:2000], X[2000:], y[2000:]
 
 
-def grown(X, y, step, window=20_000):
-    """Yields a forest and its history after each `step` rows."""
-    forest, history = Forest(window, 0, seed=0), History()
-    history.add_features(X.shape[1])
-    for start in range(0, len(y), step):
-        rows = slice(start, start + step)
-        history.append(X[rows], y[rows], [Note(0)] * len(y[rows]))
-        history.drop_before(history.end - window)
-        forest.predict(history, X[:0], 3)
-        yield forest, history
+TREES = 32
+
+
+@compiled()
+def fill_votes(forest, X, out):
+    for i in range(len(X)):
+        vote(forest, X[i], out[i])
+
+
+@compiled()
+def fill_boosted(head, X, out):
+    for i in range(len(X)):
+        score_boosted(head, X, i, out[i])
+
+
+def votes(X, y, test_X, step, window=20_000):
+    """Those of a forest that was brought up to date after each `step` rows."""
+    forest, history = Forest(TREES, window, 0, seed=0), History()
+    history.X, history.y = np.ascontiguousarray(X), y
+    for end in [*range(step, len(y), step), len(y)]:
+        forest.catch_up(history, end, np.zeros(X.shape[1], int))
+    fill_votes(forest.arrays(history), test_X, found := np.zeros((len(test_X), 3)))
+    return found
 
 
 def test_the_forest_is_as_good_as_scikit_learn_s_and_knows_its_latest_rows(boxes):
     X, y, test_X, test_y = boxes
-    *_, (forest, history) = grown(X, y, 50)
-    assert (forest.predict(history, X[-100:], 3)[:, LEAVES].argmax(1) == y[-100:]).all()
-    theirs = ExtraTreesClassifier(32, random_state=0).fit(X, y).score(test_X, test_y)
-    votes = forest.predict(history, test_X, 3)
-    np.testing.assert_allclose(votes.sum(2), 1)
-    branches, leaves = np.mean(votes.argmax(2) == test_y[:, None], 0)
-    assert leaves > theirs - 0.03
-    assert branches > 0.85
+    assert (votes(X, y, X[-100:], 50).argmax(1) == y[-100:]).all()
+    theirs = ExtraTreesClassifier(TREES, random_state=0).fit(X, y).score(test_X, test_y)
+    found = votes(X, y, test_X, 50)
+    np.testing.assert_allclose(found.sum(1), 1)
+    assert np.mean(found.argmax(1) == test_y) > theirs - 0.03
 
 
 def test_the_forest_is_the_same_however_often_it_is_brought_up_to_date(boxes):
     X, y, test_X, _ = boxes
     X = np.where(np.abs(X) > 2, X * np.inf, X.round(1))  # with gaps and equal rows
-    (*_, first), (second,) = (grown(X, y, step, window=800) for step in (7, 2000))
-    np.testing.assert_array_equal(
-        *(f.predict(history, test_X, 3) for f, history in (first, second))
-    )
+    np.testing.assert_array_equal(*(votes(X, y, test_X, step, window=800) for step in (7, 2000)))
+
+
+def test_the_ring_of_boosted_trees_is_as_good_as_scikit_learn_s_boosting(boxes):
+    X, y, test_X, test_y = boxes
+    booster, rng = Booster(4000), np.random.default_rng(0)
+    for end in range(100, 2001, 100):
+        booster.update(X[:end].astype("f4"), y[:end], 4, 100, rng)
+    fill_boosted(booster.arrays(), test_X.astype("f4"), p := np.zeros((1000, 3), "f4"))
+    theirs = HistGradientBoostingClassifier(early_stopping=True, random_state=0).fit(X, y)
+    assert log_loss(test_y, p) < log_loss(test_y, theirs.predict_proba(test_X)) + 0.02
 
 
 def test_trees_are_replanted_one_at_a_time_and_all_within_a_period():
-    for age in (300, 5000, 7213, 7214, 10**6):
-        last, following = plantings(age, period=5000)
+    for age in (300, 3606, 3607, 5000, 10**6):
+        last, following = plantings(TREES, age, period=5000)
         assert len(set(following)) == TREES
-        assert max(age - 5000, age / 2 - 1) <= last.min() <= last.max() <= age < following.min()
-        assert (plantings(following.min(), 5000)[0] != last).sum() == 1
+        assert max(age - 5000, age / 4 - 1) <= last.min() <= last.max() <= age < following.min()
+        assert (plantings(TREES, following.min(), 5000)[0] != last).sum() == 1
 
 
 def test_the_store_keeps_its_limit_and_warns_past_it():
     X = np.random.default_rng(0).normal(size=(3100, 128))
     model = QISKEstimator(preset="fast").fit(X[:20], X[:20, 0] > 0)
-    model.model_.set_waiting(3000, None)
+    model.model_.configure(None, 3000, None)
     model.predict(X[20:3020])
     assert len(model.model_.store.anonymous) == 3000
     model.predict(X[3020:])
@@ -94,32 +113,22 @@ def test_a_late_label_is_not_taken_for_that_of_an_equal_row_that_was_just_served
     X = np.random.default_rng(0).normal(size=(300, 2))
     X[200::2] = X[100:200:2]
     evaluate(learner := Qisk(0), X, (X[:, 0] > 0).astype(int), Schedule(1, label_delay=100))
-    lags = [note.lag for note in learner.model.engine.history_.notes]
+    lags = learner.model.engine.history_.held_notes[:, LAG]
     assert min(lags[101:]) == 100
 
 
-def test_rows_that_were_never_predicted_tune_no_late_weight_and_count_no_error():
-    stream, model = generate("sea", rows=600), QISKEstimator()
-    evaluate(model, stream.X, stream.y, Schedule(25, label_delay=300))
-    engine = model.model_.engine
-    assert (model.model_.store.pace.is_late, engine.rows_) == (True, 300)
-    # The first block came before any answer.
-    assert len(model.model_.trainer.monitor.errors_.errors_) <= 25
-    np.testing.assert_array_equal(engine.late_.weights_, late.START_WEIGHTS)
-
-
-def test_trees_are_planted_only_while_labels_are_late_and_a_saved_model_has_the_same(tmp_path):
+def test_a_saved_model_has_the_same_trees(tmp_path):
     stream, model = generate("sea", rows=900), QISKEstimator()
     model.predict_then_fit(stream.X[:300], stream.y[:300])
-    assert model.model_.engine._forest is None
     evaluate(model, stream.X[300:650], stream.y[300:650], Schedule(50))
-    assert model.model_.engine._forest is not None
     model.predict(stream.X[650:])
-    file.save(tmp_path / "m.npz", model.model_)
-    copies = [model.model_, file.load(tmp_path / "m.npz").model]
+    with file.StateFile(tmp_path / "m.npz") as state:
+        state.save(model.model_)
+    model.model_.journal = None
+    copies = [model.model_, file.load(tmp_path / "m.npz")]
     for copy in copies:
-        copy.learn(stream.X[650:], stream.y[650:].tolist())
-    np.testing.assert_array_equal(*(copy.predict(stream.X).p for copy in copies))
+        copy.label(stream.y[650:].tolist(), X=stream.X[650:])
+    np.testing.assert_array_equal(*(copy.engine.answer(stream.X, 0).p for copy in copies))
 
 
 FAULTS = {
@@ -155,8 +164,19 @@ def test_stationary_features_of_any_kind_raise_no_alarm_but_a_slow_one_s_step_do
         np.sin(np.arange(n) / 8),
         np.arange(n),
         np.ones(n),
+        np.arange(n) // 900 % 12,  # a month
+        np.cumsum(rng.pareto(1, n).round()),  # a serial number with gaps
     ]
     watch = Watch()
     watch.add_features(np.zeros(X.shape[1], bool))
     watch.see(X)
-    assert watch.alerts_ == [(n, "shift", 0)]
+    assert watch.alerts_ == [(950, "shift", 9), (n, "shift", 0)]  # the month had seemed constant
+
+
+def test_a_move_in_the_predicted_classes_is_told_without_labels():
+    X = np.random.default_rng(0).normal(size=(6000, 2))
+    model = QISKEstimator(preset="fast").fit(X[:1000], X[:1000, 0] > X[:1000, 1] + 1)
+    model.predict(X[1000:5000])
+    assert model.alerts_ == []
+    model.predict(np.sort(X[5000:])[:, ::-1])
+    assert [alert.feature for alert in model.alerts_ if alert.kind == "predicted"] == [True]

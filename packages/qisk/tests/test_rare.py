@@ -16,9 +16,9 @@ from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
 from qisk import QISKClassifier, QISKEstimator
-from qisk.core.category_weights import CategoryWeights
 from qisk.core.combiner import newton_step
-from qisk.run.ranking import BINS_PER_LOGIT, Ranking
+from qisk.core.heads import CATEGORIES
+from qisk.served.ranking import BINS_PER_LOGIT, Ranking
 
 
 def shops(rows, values, seed=0):
@@ -31,17 +31,17 @@ def shops(rows, values, seed=0):
 
 def test_the_category_head_is_as_good_as_logistic_regression_in_one_batch():
     X, y, _ = shops(12_000, 500)
-    (head := CategoryWeights()).use_columns(np.ones(2, bool))
-    head.answer(X[:10_000], y[:10_000], 2)
+    stream = QISKEstimator(preset="fast").fit(X[:10_000], y[:10_000]).model_
+    p = stream.engine.answer(X[10_000:], 0).scores[:, CATEGORIES, stream.classes.find(1)]
     one_hot = OneHotEncoder().fit_transform(X)
     theirs = LogisticRegression(C=2).fit(one_hot[:10_000], y[:10_000])
-    ours = log_loss(y[10_000:], head.answer(X[10_000:], y[:0], 2))
+    ours = log_loss(y[10_000:], p)
     assert ours < log_loss(y[10_000:], theirs.predict_proba(one_hot[10_000:])) + 0.015
 
 
 def test_hundreds_of_values_are_told_apart_alike_in_blocks_and_row_by_row():
     X, y, chance = shops(5000, 200)
-    blocks, rows = (QISKEstimator(preset="fast", categorical_features=[0, 1]) for _ in range(2))
+    blocks, rows = (QISKEstimator(preset="fast") for _ in range(2))
     p = blocks.predict_then_fit(X, y)[:, 1]
     assert roc_auc_score(y[-1500:], p[-1500:]) > roc_auc_score(y[-1500:], chance[-1500:]) - 0.06
     singly = [rows.predict_then_fit(X[i : i + 1], y[i : i + 1], [0, 1])[0, 1] for i in range(130)]
@@ -83,13 +83,12 @@ def test_the_ranking_scores_equal_scikit_learn_s(rows):
         assert row["precision"] == pytest.approx(is_rare[p >= row["threshold"]].mean())
 
 
-def test_a_rare_class_leads_the_report_and_codes_are_pointed_out(command):
+def test_a_rare_class_leads_the_report(command):
     rng = np.random.default_rng(0)
     app = rng.choice([2, 3, 9, 12, 18, 21, 27, 34, 41], 800)
     frame = pd.DataFrame({"app": app, "age": rng.integers(18, 70, 800), "n": rng.poisson(4, 800)})
     frame.assign(label=(app == 9) & (rng.random(800) < 0.5)).to_csv("in.csv", index=False)
     printed = command("qisk", "run", "in.csv", "--report", "r.html", "--json", "o.json")
-    assert [line.split("'")[1] for line in printed.err.splitlines() if "codes" in line] == ["app"]
     assert printed.out.split()[1:4] == ["Method", "AP", "AUC"]
     assert json.loads(Path("o.json").read_text())["results"][0]["average_precision"] > 0.3
     report = Path("r.html").read_text()

@@ -14,9 +14,9 @@ import pytest
 
 from qisk import QISKClassifier, metrics
 from qisk.run import job
-from qisk.run.session import Session
-from qisk.run.tally import Tally
+from qisk.served.tally import Tally
 from qisk.storage.file import load
+from qisk.table.session import Session
 
 HEADER = "when,shop,sum,class"
 
@@ -153,7 +153,7 @@ def test_bad_input(run, refused):
     for options, message in [
         (["--target", "kind"], "Its columns are: when"),
         (["--target", "sum"], "does not look like a class"),
-        (["--type", "sum=text"], "Choose from: number"),
+        (["--type", "sum=colour"], "Choose from: number"),
         (["--out", "in.csv"], "an input"),
         (["--state", "s.npz", "--method", "qisk-fast"], "made with --method qisk"),
         (["--state", "out.csv"], "not an .npz"),
@@ -168,9 +168,9 @@ def test_bad_input(run, refused):
 def test_the_curve_stays_small_and_keeps_its_mean():
     tally = Tally()
     for i in range(480_000):
-        tally.add("a", "a" if i % 4 else "b", "a")
+        tally.add("a", ["a" if i % 4 else "b", "a", None])
     assert len(tally.curve) == 600
-    assert np.array(tally.curve)[:, 1:] == pytest.approx(np.tile([0.75, 1], (600, 1)))
+    assert np.array(tally.curve)[:, 1:] == pytest.approx(np.tile([0.75, 1, 0], (600, 1)))
 
 
 @pytest.mark.data
@@ -227,7 +227,7 @@ def test_an_idle_pipe_gets_its_rows_answered_and_ctrl_c_saves():
         assert [run.stdout.readline() for _ in range(251)][-1].startswith("250,")
         run.send_signal(signal.SIGINT)
         assert run.wait(30) == 130
-    assert load(Path("s.npz")).session.source.rows == 250
+    assert Session.of(load(Path("s.npz"))).source.rows == 250
 
 
 @pytest.mark.parametrize(
@@ -245,7 +245,7 @@ def test_an_idle_pipe_gets_its_rows_answered_and_ctrl_c_saves():
 def test_what_is_a_class(run, spellings, options, classes, message):
     lines = [f"{i},{label}" for i, label in enumerate(spellings)] * 8
     run(lines, "--state", "s.npz", *options, header="x,label")
-    assert load(Path("s.npz")).session.spellings == classes
+    assert Session.of(load(Path("s.npz"))).spellings == classes
     assert message in run.printed.err
 
 
@@ -287,7 +287,6 @@ def test_nested_objects_read_like_flat_columns(run, command, name):
     printed = command("qisk", "run", name, "--drop", "tags", "--out", "-", "--state", "s.npz")
     assert list(csv.reader(printed.out.splitlines())) == clean
     assert "Numbers: order.paid.sum" in printed.err
-    assert "'tags' holds lists" in command("qisk", "run", name).err
     model = QISKClassifier.load("s.npz")
     orders = [{"order": {"shop": "web", "paid": {"sum": amount}}} for amount in (-1, 1)]
     assert [model.predict_one(x) for x in orders] == ["Up", -1]

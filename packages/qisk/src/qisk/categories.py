@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._shared import tables
+from .core.heads import CATEGORY, WORD
 
 MAX_LEVELS = 32
 
@@ -18,14 +19,16 @@ def category_code(text: str) -> float:
     return float(zlib.crc32(text.encode(errors="replace")))
 
 
-def one_hot(X: np.ndarray, categorical: Sequence[bool], known: np.ndarray) -> np.ndarray:
+def one_hot(X: np.ndarray, roles: Sequence[int], known: np.ndarray) -> np.ndarray:
     """Spread each categorical column of `X` over the first levels that occur in `known`.
 
-    This is for the methods that take numbers only. Two levels need one column.
+    This is for the methods that take numbers only. Two levels need one column, and words get none.
     """
     parts = []
-    for j, is_category in enumerate(categorical):
-        if not is_category:
+    for j, role in enumerate(roles):
+        if role == WORD:
+            continue
+        if role != CATEGORY:
             parts.append(X[:, j : j + 1])
             continue
         levels = list(dict.fromkeys(known[~np.isnan(known[:, j]), j].tolist()))[:MAX_LEVELS]
@@ -48,20 +51,8 @@ def is_missing_label(value: Any) -> bool:
     return is_missing(value) and not (isinstance(value, str) and value in ("NA", "Na"))
 
 
-def is_category(value: Any) -> bool:
-    """Whether a feature with this value holds categories. ``"1.5"`` is a number, ``"007"`` not."""
-    padded = isinstance(value, str) and re.match(r"0\d", value)
-    return bool(padded) or math.isnan(cell_value(value, categorical=False))
-
-
-def cell_value(value: Any, categorical: bool) -> float:
-    """Any Python value as the number that stands for it; NaN if it cannot be one."""
-    if categorical:
-        if is_missing(value):
-            return math.nan
-        # One gap turns a pandas column of integers into floats, and 1.0 is still category 1.
-        return category_code(re.sub(r"^(-?\d+)\.0+$", r"\1", str(value)))
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
+def plain_text(value: Any) -> str:
+    """A value as a table would hold it. One gap makes pandas write whole numbers as 17.0."""
+    if isinstance(value, np.timedelta64):
+        value = value.astype("m8[us]").item()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())

@@ -1,5 +1,6 @@
 """Tells which labels are one class, and numbers the classes in order of appearance."""
 
+import warnings
 from collections.abc import Hashable, Iterable
 from numbers import Real
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ._shared.errors import InputError
-from ._shared.tables import label_key
+from ._shared.tables import label_key, near_key
 
 MAX_CLASSES = 1000
+SETTLED_LABELS = 100  # after this many of only two classes, a third is likely a mistake
+_POSTGRES = {"t": "1", "f": "0", "1": "t", "0": "f"}
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -53,7 +56,23 @@ class Classes:
     def find(self, label: Hashable) -> int | None:
         """The number of this label's class, if it has occurred."""
         number = self._by_name.get(label)
-        return self._by_key.get(class_key(label)) if number is None else number
+        if number is not None or (number := self._by_key.get(key := class_key(label))) is not None:
+            return number
+        # Only beside booleans are t and f booleans. Among other letters, they are letters.
+        are_booleans = self._by_key.keys() in ({"0", "1"}, {"t", "f"})
+        if are_booleans or all(isinstance(name, bool) for name in self.names):
+            return self._by_key.get(_POSTGRES.get(str(key)))
+        return None
+
+    def warn_of_new(self, label: Hashable, learned: int) -> None:
+        """Point out a new class that may be a mistake, after so many labels were `learned`."""
+        known = self.names
+        if twins := [old for old in known if near_key(str(old)) == near_key(str(label))]:
+            message = f"The labels {twins[0]!r} and {label!r} count as two classes."
+            warnings.warn(message, stacklevel=2)
+        elif len(known) == 2 and learned >= SETTLED_LABELS:
+            message = f"The label {label!r} is a third class, beside {known[0]!r} and {known[1]!r}."
+            warnings.warn(message, stacklevel=2)
 
     def add(self, name: Hashable) -> int:
         if len(self.names) >= MAX_CLASSES:

@@ -12,19 +12,16 @@ from river import base
 from ._shared.errors import InputError, choose
 from .alerts.notices import Alert, Drift
 from .categories import is_missing_label
-from .core.engine import Answers
-from .core.state import widen
 from .decision import Threshold
-from .explanation import Explanation
-from .features import Features
+from .explanation import Explanation, explain, importances
 from .frames import as_list, as_pandas, frame_like, series_like
-from .model import Model, Request
-from .run.session import Session
-from .served.rows import NO_LABEL, Row, id_key
+from .notifier import Notifier
+from .served.rows import NO_LABEL, Row, id_key, probabilities
 from .served.snapshots import Snapshot
 from .served.store import MAX_WAITING
 from .served.times import Span, seconds
-from .storage import file
+from .storage.file import StateFile, load, signature
+from .stream import Stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,15 +30,15 @@ if TYPE_CHECKING:
 class QISKClassifier(base.MiniBatchClassifier):
     """A classifier for drifting streams, on quantum-inspired kernels.
 
-    Features may be numbers or text, may be missing, and may come and go, as may classes. None,
-    NaN and infinity count as missing, and a row whose label is missing is not learned from.
+    Features may be numbers, text, dates or durations, may be missing, and may come and go, as may
+    classes. None, NaN and infinity count as missing, and a row with no label is not learned from.
     Frames may be of pandas or polars, and results are of the same library.
 
-    Each part of the model is judged on what it said when a row was predicted, so the model finds
-    out by itself how late labels come. While they are late, it adds a forest.
+    Each part of the model is judged on what it said when a row was predicted, so labels may come
+    at once or late.
 
     Args:
-        preset: ``default``, or ``fast`` for more speed and slightly less accuracy.
+        preset: ``default``, or ``fast`` for more speed and less accuracy.
         balanced: Decide as if all classes were equally common, for balanced accuracy. The
             probabilities stay true.
         threshold: A class and a probability, as in ``("fraud", 0.2)``. That class is predicted
@@ -76,9 +73,9 @@ class QISKClassifier(base.MiniBatchClassifier):
         self.balanced = balanced
         self.device = device
         self.seed = seed
-        self._model = Model(preset=preset, balanced=balanced, device=device, seed=seed)
-        self._features = Features(self._model)
-        self._session: Session | None = None  # of ``qisk run``, if the model's file had one
+        self._stream = Stream(preset=preset, balanced=balanced, device=device, seed=seed)
+        self._notifier = Notifier()
+        self._versions: dict[Path, Any] = {}  # of the files that it was loaded from or saved to
         self.threshold = threshold
         self.set_waiting(assume=assume, after=after, max_waiting=max_waiting)
 
@@ -89,11 +86,12 @@ class QISKClassifier(base.MiniBatchClassifier):
     @property
     def threshold(self) -> tuple[Any, float] | float | None:
         """The class and the probability that decide, or None. It can be set at any time."""
-        return self._model.threshold
+        return self._stream.threshold
 
     @threshold.setter
     def threshold(self, value: tuple[Any, float] | float | None) -> None:
-        self._model.set_threshold(None if value is None else Threshold.parse(value))
+        stream, chosen = self._stream, None if value is None else Threshold.parse(value)
+        stream.configure(chosen, stream.store.limit, stream.silence)
 
     def set_waiting(
         self,
@@ -108,7 +106,7 @@ class QISKClassifier(base.MiniBatchClassifier):
         if max_waiting < 1:
             raise InputError(f"`max_waiting` must be at least 1, not {max_waiting}.")
         silence = None if after is None else (assume, Span.parse(after, "`after`"))
-        self._model.set_waiting(max_waiting, silence)
+        self._stream.configure(self._stream.threshold, max_waiting, silence)
         self.assume, self.after, self.max_waiting = assume, after, max_waiting
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
@@ -119,9 +117,9 @@ class QISKClassifier(base.MiniBatchClassifier):
             y: Its label.
         """
         if not is_missing_label(y):
-            x = self._expanded(x)
-            self._features.adopt(x)
-            self._model.learn(self._features.row(x), (y,))
+            stream = self._stream
+            stream.label((y,), None, stream.features.row(x, adopts=True))
+            self._notifier.check(stream)
 
     def predict_one(
         self, x: Mapping[Any, Any], row_id: Hashable = None, *, time: Any = None
@@ -136,8 +134,8 @@ class QISKClassifier(base.MiniBatchClassifier):
         Returns:
             A class, or None before the first label.
         """
-        choice = self._answer_one(x, row_id, time).choices[0]
-        return self._model.classes.names[choice] if choice >= 0 else None
+        choice = self._answer_one(x, row_id, time).choice
+        return self._stream.classes.names[choice] if choice >= 0 else None
 
     def predict_proba_one(
         self, x: Mapping[Any, Any], row_id: Hashable = None, *, time: Any = None
@@ -152,8 +150,7 @@ class QISKClassifier(base.MiniBatchClassifier):
         Returns:
             Probabilities by class. It is empty before the first label.
         """
-        p, choices = self._answer_one(x, row_id, time)
-        return self._by_class(p[0]) if choices[0] >= 0 else {}
+        return self._by_class(self._answer_one(x, row_id, time))
 
     def learn_late(self, row_id: Hashable, y: Any) -> None:
         """Take the label of a row that was predicted with an id. Labels may come in any order.
@@ -189,18 +186,19 @@ class QISKClassifier(base.MiniBatchClassifier):
         labels = {}
         stale = []
         for row_id, label in zip(ids, _one_each(y, len(ids), "labels"), strict=True):
-            row = self._model.store.find(row_id) if skip_stale else self._row(row_id)
+            row = self._stream.store.find(row_id) if skip_stale else self._row(row_id)
             if row and (row.label == NO_LABEL or row.is_assumed):
                 if not is_missing_label(label):
                     labels[id_key(row_id)] = label
             elif row and not skip_stale:
                 raise InputError(
                     f"The row {row_id!r} already has the label "
-                    f"{self._model.classes.names[row.label]!r}. To change it, use `correct`."
+                    f"{self._stream.classes.names[row.label]!r}. To change it, use `correct`."
                 )
             else:
                 stale.append(row_id)
-        self._model.set_labels(list(labels), list(labels.values()))
+        self._stream.label(list(labels.values()), list(labels))
+        self._notifier.check(self._stream)
         return stale
 
     def correct(self, row_id: Hashable, y: Any) -> None:
@@ -229,12 +227,12 @@ class QISKClassifier(base.MiniBatchClassifier):
         """
         ids = [self._row(row_id).id for row_id in as_list(row_ids)]
         labels = _one_each(y, len(ids), "labels")
-        self._model.set_labels(ids, [None if is_missing_label(each) else each for each in labels])
+        self._stream.label([None if is_missing_label(each) else each for each in labels], ids)
 
     @property
     def waiting_ids(self) -> list[Hashable]:
         """The ids of the rows that wait for a label, the oldest first."""
-        rows = self._model.store.waiting.values()
+        rows = self._stream.store.waiting.values()
         return [row.id for row in sorted(rows, key=lambda row: row.serial)]
 
     def served(self, row_id: Hashable) -> tuple[Any, dict[Any, float]]:
@@ -247,9 +245,9 @@ class QISKClassifier(base.MiniBatchClassifier):
             The class and the probabilities; None and nothing if no label had come by then.
         """
         row = self._row(row_id)
-        if row.choice < 0:
-            return None, {}
-        return self._model.classes.names[row.choice], self._by_class(row.p)
+        return self._stream.classes.names[row.choice] if row.choice >= 0 else None, self._by_class(
+            row
+        )
 
     def explain(self, x: Mapping[Any, Any], label: Any = None) -> Explanation:
         """Say why a row would get its answer. Nothing is learned or kept.
@@ -270,7 +268,8 @@ class QISKClassifier(base.MiniBatchClassifier):
             >>> why.label, list(why.effects), why.neighbours[0].label
             (True, ['sum', 'hour'], True)
         """
-        return self._model.explain(self._features.row(self._expanded(x))[0], label)
+        self._stream.advance()  # it applies any corrections that the next answer would
+        return explain(self._stream, self._stream.features.row(x, adopts=False), label)
 
     def advance(self, time: Any) -> None:
         """Let time pass with no row, so that rows that have waited long enough get `assume`.
@@ -278,7 +277,7 @@ class QISKClassifier(base.MiniBatchClassifier):
         Args:
             time: The present, as a `datetime` or in seconds.
         """
-        self._model.advance(seconds(time))
+        self._stream.advance(seconds(time))
 
     def snapshot(self, name: str) -> None:
         """Mark the present, for `roll_back`. The last ten snapshots are kept.
@@ -286,12 +285,12 @@ class QISKClassifier(base.MiniBatchClassifier):
         Args:
             name: What to call it.
         """
-        self._model.snapshot(name)
+        self._stream.snapshot(name)
 
     @property
     def snapshots(self) -> list[Snapshot]:
         """The `name` of each snapshot and the `changes` to labels since, the oldest first."""
-        return self._model.trainer.snapshots.listed()
+        return self._stream.snapshots.listed()
 
     def roll_back(self, name: str) -> None:
         """Undo each label, correction and withdrawal since a snapshot. Served rows stay.
@@ -300,7 +299,7 @@ class QISKClassifier(base.MiniBatchClassifier):
             name: The snapshot.
         """
         indices = {snapshot.name: index for index, snapshot in enumerate(self.snapshots)}
-        self._model.roll_back(choose(indices, name, "snapshot"))
+        self._stream.roll_back(choose(indices, name, "snapshot"))
 
     def learn_many(self, X: "pd.DataFrame", y: "pd.Series") -> None:
         """The same as `learn_one` on each row in turn, and faster.
@@ -310,7 +309,8 @@ class QISKClassifier(base.MiniBatchClassifier):
             y: Their labels.
         """
         rows, labels, _ = self._labelled(X, y)
-        self._model.learn(rows, labels)
+        self._stream.label(labels, None, rows)
+        self._notifier.check(self._stream)
 
     def predict_many(
         self,
@@ -332,8 +332,8 @@ class QISKClassifier(base.MiniBatchClassifier):
         import pandas as pd
 
         frame = as_pandas(X)
-        classes = [*self._model.classes.names, None]  # −1 is no choice
-        choices = self._answer_frame(frame, row_ids, times).choices
+        classes = [*self._stream.classes.names, None]  # −1 is no choice
+        choices = [row.choice for row in self._answer_frame(frame, row_ids, times)]
         return series_like(X, pd.Series([classes[k] for k in choices], index=frame.index))
 
     def predict_proba_many(
@@ -354,7 +354,7 @@ class QISKClassifier(base.MiniBatchClassifier):
             A frame with a column for each class.
         """
         frame = as_pandas(X)
-        return frame_like(X, self._frame(self._answer_frame(frame, row_ids, times).p, frame.index))
+        return frame_like(X, self._frame(self._answer_frame(frame, row_ids, times), frame.index))
 
     def predict_then_learn_many(self, X: "pd.DataFrame", y: "pd.Series") -> "pd.DataFrame":
         """Predict each row and then learn its label, as the one-row methods would, and faster.
@@ -367,36 +367,54 @@ class QISKClassifier(base.MiniBatchClassifier):
             The probabilities of each row that has a label, from just before that label.
         """
         rows, labels, index = self._labelled(X, y)
-        return frame_like(X, self._frame(self._model.predict_then_learn(rows, labels).p, index))
+        served = self._stream.serve(rows, labels=labels)
+        self._notifier.check(self._stream)
+        return frame_like(X, self._frame(served, index))
 
     @property
     def drifts(self) -> list[Drift]:
         """When the error jumped, and which features moved then."""
-        return self._model.drifts
+        return self._stream.drifts
 
     @property
     def alerts(self) -> list[Alert]:
-        """Features that vanished, stuck, shifted, changed scale or flipped, the latest last."""
-        return self._model.alerts
+        """Features that changed, and classes whose share of the answers did; the latest last."""
+        return self._stream.alerts
 
     @property
     def feature_importances(self) -> dict[Hashable, float]:
-        """Each feature's share of the kernel's distance, largest first."""
-        return self._model.importances
+        """By how much the log loss of the latest rows rises without each feature, largest first."""
+        return importances(self._stream)
 
     def save(self, path: str | os.PathLike[str], *, journal: bool = False) -> None:
         """Write the model, with the rows that wait, to a versioned file that holds no code.
 
-        ``qisk run --state`` takes the same file.
+        ``qisk run --state`` takes the same file. It is an error if another process is using the
+        file, or has changed it since this model read or wrote it.
 
         Args:
             path: The file, which is replaced atomically.
             journal: Until the next save, log each call beside the file. `load` then recovers all
-                of them, even if this process is killed.
+                of them, even if this process is killed. The file stays locked meanwhile.
         """
-        self._model.journal = None
-        started = file.save(Path(path), self._model, self._session)
-        self._model.journal = started if journal else None
+        stream, target = self._stream, Path(path).resolve()
+        was_logging = stream.journal and stream.journal.is_open_for(target)
+        file = StateFile(Path(path), gathers=False, yields=True)
+        try:
+            is_changed = self._versions.get(target) not in (None, signature(target))
+            if is_changed and not was_logging and target.exists():
+                raise InputError(
+                    f"{path} has changed since this model read it, and saving would lose that. "
+                    "Load it again, or save under another name."
+                )
+            file.save(stream)
+            self._versions[target] = signature(target)
+        except BaseException:
+            file.close()
+            raise
+        if not journal:
+            stream.journal = None
+            file.close()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "cpu") -> Self:
@@ -409,79 +427,67 @@ class QISKClassifier(base.MiniBatchClassifier):
         Returns:
             A classifier that goes on exactly as the saved one would have.
         """
-        model, session, _ = file.load(Path(path), device)
-        self = cls(**model.settings, device=device, max_waiting=model.store.limit)
-        if model.silence:
-            self.assume, self.after = model.silence[0], str(model.silence[1])
-        self._model = model
-        self._features = Features(model)
-        self._session = session
+        version = signature(Path(path))
+        stream = load(Path(path), device)
+        self = cls(**stream.settings, device=device, max_waiting=stream.store.limit)
+        if stream.silence:
+            self.assume, self.after = stream.silence.label, str(stream.silence.after)
+        self._stream = stream
+        self._versions[Path(path).resolve()] = version
         return self
 
     def _row(self, row_id: Hashable) -> Row:
-        if row := self._model.store.find(row_id):
+        if row := self._stream.store.find(row_id):
             return row
-        near = self._model.store.near(row_id)
+        near = self._stream.store.near(row_id)
         advice = "Predict it first." if near is None else f"Is it {near!r}?"
         raise InputError(f"No row with the id {row_id!r} waits for a label or has one. {advice}")
 
-    def _by_class(self, p: np.ndarray) -> dict[Any, float]:
-        return dict(zip(self._model.classes.names, p.tolist(), strict=False))
+    def _by_class(self, row: Row) -> dict[Any, float]:
+        if row.choice < 0 or row.p is None:
+            return {}
+        return dict(zip(self._stream.classes.names, row.p.tolist(), strict=False))
 
-    def _expanded(self, x: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        """A model from ``qisk run`` reads a row as that command would."""
-        return self._session.schema.expand(x) if self._session else x
-
-    def _expanded_frame(self, X: "pd.DataFrame") -> "pd.DataFrame":
-        import pandas as pd
-
-        if self._session is None:
-            return X
-        return pd.DataFrame(map(self._expanded, X.to_dict("records")), X.index)
-
-    def _answer_one(self, x: Mapping[Any, Any], row_id: Hashable, time: Any) -> Answers:
-        x = self._expanded(x)
+    def _answer_one(self, x: Mapping[Any, Any], row_id: Hashable, time: Any) -> Row:
+        stream = self._stream
         # A row must keep all its features, or be known by them, until its label comes.
-        if row_id is not None or not self._model.store.learned:
-            self._features.adopt(x)
-        if row_id is None:
-            return self._model.predict(self._features.row(x))
-        return self._serve(self._features.row(x), [row_id], [time])
+        X = stream.features.row(x, adopts=row_id is not None or not stream.store.learned)
+        row = stream.serve(X)[0] if row_id is None else self._serve(X, [row_id], [time])[0]
+        self._notifier.check(stream, X if len(x) < stream.features.count else None)
+        return row
 
-    def _answer_frame(self, X: "pd.DataFrame", row_ids: Any, times: Any) -> Answers:
-        X = self._expanded_frame(X)
-        if row_ids is not None or not self._model.store.learned:
-            self._features.adopt_frame(X)
+    def _answer_frame(self, X: "pd.DataFrame", row_ids: Any, times: Any) -> list[Row]:
+        stream = self._stream
+        rows = stream.features.rows(X, adopts=row_ids is not None or not stream.store.learned)
         if row_ids is None:
-            return self._model.predict(self._features.rows(X))
-        moments = [None] * len(X) if times is None else _one_each(times, len(X), "times")
-        return self._serve(self._features.rows(X), _one_each(row_ids, len(X), "ids"), moments)
+            served = stream.serve(rows)
+        else:
+            moments = [None] * len(X) if times is None else _one_each(times, len(X), "times")
+            served = self._serve(rows, _one_each(row_ids, len(X), "ids"), moments)
+        self._notifier.check(stream, rows)
+        return served
 
-    def _serve(self, X: np.ndarray, ids: list[Hashable], times: list[Any]) -> Answers:
-        model = self._model
-        requests = list(map(Request, ids, map(seconds, times)))
-        has_time = model.store.clock > -np.inf or not np.isnan([r.time for r in requests]).all()
-        if requests and model.silence and model.silence[1].is_time and not has_time:
+    def _serve(self, X: np.ndarray, ids: list[Hashable], moments: list[Any]) -> list[Row]:
+        stream, times = self._stream, list(map(seconds, moments))
+        needs_time = times and stream.silence and stream.silence.after.is_time
+        if needs_time and stream.clock.now_ == -np.inf and np.isnan(times).all():
             raise InputError("`after` is a length of time, so each row with an id needs its time.")
-        rows = model.serve(X, requests)
-        p = np.array([widen(row.p, len(model.classes)) for row in rows])
-        choices = np.array([row.choice for row in rows], np.int64)
-        return Answers(p.reshape(len(rows), len(model.classes)), choices)
+        return stream.serve(X, ids, times)
 
     def _labelled(self, X: Any, y: Any) -> tuple[np.ndarray, list[Any], "pd.Index"]:
         """The rows that have labels, those labels, and the rows' index."""
-        frame = self._expanded_frame(as_pandas(X))
+        frame = as_pandas(X)
         labels = _one_each(y, len(frame), "labels")
         has_label = np.array([not is_missing_label(label) for label in labels], bool)
         frame = frame[has_label]
-        self._features.adopt_frame(frame)
         known = [label for label, is_there in zip(labels, has_label, strict=True) if is_there]
-        return self._features.rows(frame), known, frame.index
+        return self._stream.features.rows(frame, adopts=True), known, frame.index
 
-    def _frame(self, p: np.ndarray, index: "pd.Index") -> "pd.DataFrame":
+    def _frame(self, rows: list[Row], index: "pd.Index") -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(p, index=index, columns=self._model.classes.names)
+        names = self._stream.classes.names
+        return pd.DataFrame(probabilities(rows, len(names)), index=index, columns=names)
 
 
 def _one_each(values: Any, rows: int, what: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext, redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +51,7 @@ Retype = Annotated[
     typer.Option(
         "--type",
         metavar="COLUMN=TYPE",
-        help="number, category, date-dmy, date-mdy or date-unix. Repeat for more.",
+        help="Overrule a type: number, category, text, duration, date-dmy, date-mdy or date-unix.",
     ),
 ]
 
@@ -237,6 +238,29 @@ def run(
         cli.publish(summary, form, json, report)
     if out and str(out) != "-":
         say(f"Predictions: {out}")
+
+
+@app.command()
+def serve(
+    state: Annotated[
+        Path, typer.Argument(help="The file that --state named, or that Python saved.")
+    ],
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any that is free.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="Any address but loopback needs a token in QISK_TOKEN.")
+    ] = "127.0.0.1",
+) -> None:
+    """Answer rows and take labels over HTTP: POST /predict and /label, GET /health and /metrics.
+
+    Example: qisk serve model.npz --port 8000
+    """
+    if not all(map(find_spec, ("fastapi", "uvicorn"))):
+        raise InputError(
+            "qisk serve needs its extra. In a clone, run: pip install './packages/qisk[serve]'"
+        )
+    from .run import service
+
+    service.serve(state, host, port)
 
 
 @app.command()

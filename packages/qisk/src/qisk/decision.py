@@ -6,7 +6,6 @@ import numpy as np
 
 from ._shared.errors import InputError, argument
 from .classes import Classes, class_key, from_text
-from .core.engine import Answers
 
 _POSITIVE = ("1", "yes", "positive")
 
@@ -56,13 +55,13 @@ class Threshold(NamedTuple):
             raise InputError(f"Say which class {argument('threshold')} is for, as in '{example}'.")
         return found
 
-    def apply(self, answers: Answers, classes: Classes) -> Answers:
+    def apply(self, p: np.ndarray, choices: np.ndarray, classes: Classes) -> np.ndarray:
         """The class where it reaches the level, and elsewhere the likeliest of the others."""
         k = self.find(classes)
         if k is None or len(classes) < 2:
-            return answers
-        others = np.where(np.arange(len(classes)) == k, -1, answers.p)
-        choices = np.where(answers.p[:, k] >= self.level, k, others.argmax(1))
+            return choices
+        others = np.where(np.arange(len(classes)) == k, -1, p)
+        decided = np.where(p[:, k] >= self.level, k, others.argmax(1))
         # With no other class seen yet, or none at all, there was nothing to decide.
-        had_choice = (answers.p > 0).sum(1) > 1
-        return Answers(answers.p, np.where(had_choice, choices, answers.choices))
+        had_choice = (p > 0).sum(1) > 1
+        return np.where(had_choice, decided, choices)

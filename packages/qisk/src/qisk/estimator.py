@@ -9,15 +9,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from ._shared.errors import InputError
 from .alerts.notices import Alert, Drift
-from .categories import cell_value, is_missing_label
+from .categories import is_missing_label
 from .classes import Classes
-from .core.engine import Answers
+from .explanation import importances
+from .features.kinds import NUMERIC
 from .frames import as_pandas
-from .model import Model
+from .notifier import Notifier
+from .served.rows import Row, probabilities
+from .stream import Stream
 
 
 class QISKEstimator(ClassifierMixin, BaseEstimator):
@@ -26,11 +29,12 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
     For late labels, `predict` rows when they come, and `partial_fit` them when their labels do.
 
     Args:
-        preset: ``default``, or ``fast`` for more speed and slightly less accuracy.
+        preset: ``default``, or ``fast`` for more speed and less accuracy.
         balanced: Let `predict` decide as if all classes were equally common. The probabilities
             stay true.
-        categorical_features: The columns that hold categories: as names, positions (negative
-            ones too) or a mask. A data frame's text and categorical columns are found without it.
+        categorical_features: Columns that are only categories: as names, positions (negative ones
+            too) or a mask. A frame's text, dates and durations are found without it, and whole
+            numbers count as codes too.
         device: ``cpu``, or ``cuda`` with the ``torch`` extra.
         random_state: A seed, a `RandomState`, or None for NumPy's global one.
 
@@ -41,7 +45,7 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
     """
 
     classes_: np.ndarray
-    _coded: list[int]
+    _categories: list[int]
 
     def __init__(
         self,
@@ -75,7 +79,8 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         """
         self.__dict__.pop("model_", None)
         rows, labels = self._take(X, y, None)
-        self.model_.predict_then_learn(rows, labels)
+        self.model_.label(labels, None, rows)
+        self._notifier.check(self.model_)
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -99,7 +104,8 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
                 X = _safe_indexing(X, known)
                 y = np.array(labels[known].tolist())
         rows, known_labels = self._take(X, y, classes)
-        self.model_.learn(rows, known_labels)
+        self.model_.label(known_labels, None, rows)
+        self._notifier.check(self.model_)
         return self
 
     def predict_then_fit(
@@ -116,7 +122,9 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
             Each row's probabilities (n, K) from just before its label.
         """
         rows, labels = self._take(X, y, classes)
-        return self._sorted(self.model_.predict_then_learn(rows, labels).p)
+        served = self.model_.serve(rows, labels=labels)
+        self._notifier.check(self.model_)
+        return self._sorted(served)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Give each class's probability.
@@ -127,7 +135,7 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         Returns:
             Probabilities (n, K), in the order of `classes_`.
         """
-        return self._sorted(self._answer(X).p)
+        return self._sorted(self._answer(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Classify rows.
@@ -140,13 +148,14 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         """
         answers = self._answer(X)
         if self.balanced:
-            return self.classes_[self._positions()[answers.choices]]
-        return self.classes_[self._sorted(answers.p).argmax(1)]  # ties as in `predict_proba`
+            return self.classes_[self._positions()[[row.choice for row in answers]]]
+        return self.classes_[self._sorted(answers).argmax(1)]  # ties as in `predict_proba`
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the kernel's distance."""
-        return self.model_.engine.importances()
+        """By how much the log loss of the latest rows rises without each feature."""
+        rises = importances(self.model_)
+        return np.array([rises.get(name, 0.0) for name in self._names])
 
     @property
     def drifts_(self) -> list[Drift]:
@@ -155,17 +164,17 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
 
     @property
     def alerts_(self) -> list[Alert]:
-        """Features that vanished, stuck, shifted, changed scale or flipped, the latest last."""
+        """Features that changed, and classes whose share of the answers did; the latest last."""
         return self.model_.alerts
 
     def _take(self, X: Any, y: Any, classes: Any) -> tuple[np.ndarray, list[Any]]:
         """Check rows and labels, and make the model if these are its first."""
         X = as_pandas(X)
         first = not hasattr(self, "model_")
-        categorical = self._categorical(X) if first else self._coded
-        rows, labels = validate_data(
-            self, _coded(X, categorical), y, dtype=float, ensure_all_finite=False, reset=first
-        )
+        if first:
+            self._categories = self._categorical(X)
+        cells = self._checked(X, reset=first)
+        labels = check_X_y(np.zeros((len(cells), 1)), y, estimator=self)[1]
         check_classification_targets(labels)
         labels = _respelled(labels, Classes(() if first else self.classes_.tolist()))
         known = [labels]
@@ -175,19 +184,49 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
             known.append(self.classes_)
         self.classes_ = np.unique(np.concatenate(known))
         if first:
-            self.model_: Model = Model(
+            self.model_: Stream = Stream(
                 preset=self.preset, balanced=self.balanced, device=self.device, seed=self._seed()
             )
-            names = getattr(self, "feature_names_in_", range(rows.shape[1]))
-            self.model_.add_features([(name, j in categorical) for j, name in enumerate(names)])
-            self._coded = categorical
-        return rows, labels.tolist()
+            self._notifier = Notifier()
+            if isinstance(cells, np.ndarray):
+                self.model_.features.declare(dict.fromkeys(self._names, NUMERIC))
+        return self._rows(cells), labels.tolist()
 
-    def _answer(self, X: Any) -> Answers:
+    def _answer(self, X: Any) -> list[Row]:
         check_is_fitted(self, "model_")
-        coded = _coded(as_pandas(X), self._coded)
-        rows = validate_data(self, coded, dtype=float, ensure_all_finite=False, reset=False)
-        return self.model_.predict(rows)
+        rows = self._rows(self._checked(as_pandas(X), reset=False))
+        served = self.model_.serve(rows)
+        self._notifier.check(self.model_, rows if len(rows) > 1 else None)
+        return served
+
+    @property
+    def _names(self) -> list[Any]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        """Return an array of numbers; or a frame, if `X` is one or holds categories."""
+        import pandas as pd
+
+        if self._categories and not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame(np.array(X, object))
+        if isinstance(X, pd.DataFrame) and X.size:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return X.set_axis(self._names, axis=1)
+        return validate_data(
+            self, X, dtype=float, ensure_all_finite=False, order="C", copy=True, reset=reset
+        )
+
+    def _rows(self, cells: Any) -> np.ndarray:
+        import pandas as pd
+
+        features = self.model_.features
+        if isinstance(cells, np.ndarray):
+            if features.are_numbers(self._names):
+                return cells
+            cells = pd.DataFrame(cells, columns=self._names)
+        return features.rows(
+            cells, adopts=True, categories=[self._names[j] for j in self._categories]
+        )
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -195,25 +234,20 @@ class QISKEstimator(ClassifierMixin, BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _categorical(self, X: Any) -> list[int]:
-        """The positions of the columns that hold categories."""
+        """The positions of the columns that are named as categories."""
         names = list(getattr(X, "columns", ()))
         given: Any = self.categorical_features
         if given is not None and not (isinstance(given, str) and given == "from_dtype"):
             return _columns(list(given), names, np.shape(X)[-1])
-        kinds = [getattr(dtype, "kind", "f") for dtype in getattr(X, "dtypes", ())] if names else []
-        if "M" in kinds:
-            raise InputError(
-                f"{names[kinds.index('M')]!r} holds dates. Give hour and weekday instead."
-            )
-        return [j for j, kind in enumerate(kinds) if kind in "OU"]
+        return []
 
     def _positions(self) -> np.ndarray:
         """Where each of the model's classes, which are in order of appearance, is in `classes_`."""
         return np.searchsorted(self.classes_, np.array(self.model_.classes.names))
 
-    def _sorted(self, p: np.ndarray) -> np.ndarray:
-        spread = np.zeros((len(p), len(self.classes_)))
-        spread[:, self._positions()] = p
+    def _sorted(self, rows: list[Row]) -> np.ndarray:
+        spread = np.zeros((len(rows), len(self.classes_)))
+        spread[:, self._positions()] = probabilities(rows, len(self.model_.classes))
         return spread
 
 
@@ -244,18 +278,3 @@ def _columns(given: list[Any], names: list[Any], width: int) -> list[int]:
         else:
             raise InputError(f"`categorical_features` holds {item!r}, which is no column of X.")
     return sorted(positions)
-
-
-def _coded(X: Any, columns: list[int]) -> Any:
-    """A copy of `X` with category codes in these columns."""
-    if not columns:
-        return X
-    is_frame = hasattr(X, "isetitem")
-    X = X.copy() if is_frame else np.array(X, object)
-    for j in columns:
-        codes = [cell_value(cell, categorical=True) for cell in (X.iloc if is_frame else X)[:, j]]
-        if is_frame:
-            X.isetitem(j, codes)
-        else:
-            X[:, j] = codes
-    return X

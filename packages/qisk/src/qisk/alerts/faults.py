@@ -25,6 +25,13 @@ STEP_SHARE = 0.7
 RUN_CHANCE = 1e-10
 RUN_FACTOR = 3
 MIN_RUN = 30
+# A feature wanders if this many successive rows are worth one independent draw, as with a month, a
+# serial number or bookings by groups. Its level and its runs of one value then say nothing.
+WANDERING_ROWS = 2.0
+# If so many wander, and such a share, rows come in groups, and any feature may have a run.
+GROUPED_FEATURES = 3
+GROUPED_SHARE = 0.25
+REPEATING_SHARE = 0.2  # of rows that equal the one before
 # A feature's link with the label must have been this sure, and then this surely the other way.
 LINK_T = 4.0
 FLIP_T = -3.0
@@ -98,13 +105,30 @@ def _run_limits(reference: np.ndarray) -> np.ndarray:
     return np.where(rate < 1, limits, np.inf).T
 
 
-def find_limits(reference: np.ndarray, quantiles: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the features' means (d, 3), how far those may move (d, 3, 2), and the run limits."""
+def find_limits(
+    reference: np.ndarray, quantiles: np.ndarray, steps: np.ndarray, wanders: np.ndarray
+) -> list[np.ndarray]:
+    """Return the features' means (d, 3), how far those may move (d, 3, 2), run limits and steps.
+
+    `wanders` (d, 2) says if a feature's values, and its gaps, have ever wandered. It is updated.
+    """
     series = describe(reference, quantiles)
     means = series.mean(2)
     series -= means[..., None]
     allowed = np.maximum(Z * _standard_errors(series), MIN_CHANGE[:, None])
-    return means, allowed, _run_limits(reference)
+    wanders |= _rows_per_draw(series[:, [RANK, GAP]]) > WANDERING_ROWS
+    come_in_groups = wanders[:, 0].sum() > max(GROUPED_FEATURES, GROUPED_SHARE * len(wanders))
+    wanders[:, 0] |= come_in_groups
+    allowed[wanders[:, 0], :GAP] = allowed[wanders[:, 1], GAP] = np.inf
+    # A measurement that moves slowly can still stick or jump. A calendar or a counter always does.
+    with np.errstate(all="ignore"):
+        changes = np.diff(reference, axis=0)
+    is_counter = wanders[:, 0] & (
+        (changes >= 0).all(0) | ((changes == 0).mean(0) > REPEATING_SHARE)
+    )
+    run_limits = _run_limits(reference)
+    run_limits[is_counter, STUCK] = np.inf
+    return [means, allowed, run_limits, np.where(is_counter, np.inf, steps)]
 
 
 def _stepped(tested: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -138,11 +162,12 @@ def find_faults(
     continues = _continues(tested)[:, ::-1]
     runs = np.where(continues.all(1), continues.shape[1], continues.argmin(1)).T
     is_too_long = runs >= run_limits
+    is_still = (runs[:, STUCK] >= MIN_RUN) & np.isfinite(run_limits[:, STUCK])
     stepped = _stepped(tested, steps)
     for j in np.flatnonzero(moved.any(1) | is_too_long.any(1) | stepped).tolist():
         if is_too_long[j, VANISHED] or (moved[j, GAP] and latest[j, GAP] > 0):
             yield j, VANISHED
-        elif is_too_long[j, STUCK] or (moved[j, :GAP].any() and runs[j, STUCK] >= MIN_RUN):
+        elif is_too_long[j, STUCK] or (moved[j, :GAP].any() and is_still[j]):
             yield j, STUCK
         elif moved[j, GAP]:
             continue  # a feature that was mostly missing has come, and its ranks say nothing yet

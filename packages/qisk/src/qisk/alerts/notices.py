@@ -1,8 +1,9 @@
-"""Alerts as users see them, with the features' names."""
+"""Alerts and drifts, as users see them."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
 
+PREDICTED = "predicted"
 _FAULTS = {
     "vanished": "has been missing lately",
     "stuck": "is stuck at one value",
@@ -21,11 +22,16 @@ class Drift(NamedTuple):
     error_after: float
     moved: list[Hashable]
 
+    def __str__(self) -> str:
+        moved = f" These moved: {', '.join(map(str, self.moved))}." if self.moved else ""
+        return f"The error rose from {self.error_before:.0%} to {self.error_after:.0%}.{moved}"
+
 
 class Alert(NamedTuple):
     """A fault in one feature, `noticed` after so many rows, labelled or not.
 
-    Its `kind` is ``vanished``, ``stuck``, ``shift``, ``scale`` or ``flipped``.
+    Its `kind` is ``vanished``, ``stuck``, ``shift``, ``scale`` or ``flipped``. Or it is
+    ``predicted``, and `feature` is a class whose share of the answers has moved.
     """
 
     noticed: int
@@ -33,4 +39,6 @@ class Alert(NamedTuple):
     feature: Hashable
 
     def __str__(self) -> str:
+        if self.kind == PREDICTED:
+            return f"The share of the predictions that are {self.feature!r} has moved."
         return f"The feature {self.feature!r} {_FAULTS[self.kind]}."

@@ -3,9 +3,8 @@
 Every 50 rows, the latest are compared with a reference of up to 1,000 rows before them. Values are
 replaced by their ranks in the reference, so the tests hold for any distribution. How far a mean
 may wander is measured on the reference too, so a feature that moves slowly raises no alarm.
+A feature that has raised alerts before stays quiet for longer after each.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,17 +24,12 @@ from .faults import (
     find_flips,
     find_limits,
 )
+from .notices import PREDICTED
 
 MAX_REFERENCE = 1000  # rows
 MAX_ALERTS = 1000
-
-
-class Alert(NamedTuple):
-    """A fault in one feature. `noticed` counts the rows that had been watched by then."""
-
-    noticed: int
-    kind: str
-    feature: int
+QUIET_ROWS = 2 * MAX_REFERENCE + TESTED  # after an alert, until the reference is of the new rows
+QUIET_GROWTH = 4
 
 
 class Watch(Stateful):
@@ -47,14 +41,15 @@ class Watch(Stateful):
         self.latest_ = np.zeros((0, 0))  # the windows under test, oldest first
         self.window_ = np.zeros((WINDOW, 0))
         self.categorical_ = np.zeros(0, bool)
-        self.quiet_until_ = np.zeros(0)  # after an alert, until the reference is of the new rows
+        self.quiet_until_ = np.zeros(0)
         self.renew_at_ = 0
         self.quantiles_ = np.zeros((0, QUANTILES))
-        self.limits_: list[np.ndarray] = []  # those of `find_limits`, and each feature's step
+        self.limits_: list[np.ndarray] = []  # those of `find_limits`
+        self.wanders_ = np.zeros((0, 2), bool)
         self.windows_ = np.zeros((0, 3, TESTED // WINDOW))
         self.by_class_ = np.zeros((0, 0))
         self.links_ = np.zeros((2, 0, 2))
-        self.alerts_: list[Alert] = []
+        self.alerts_: list[tuple[int, str, int]] = []  # the rows by then, a kind, a feature
         self.raised_ = 0
 
     def add_features(self, categorical: np.ndarray) -> None:
@@ -65,9 +60,9 @@ class Watch(Stateful):
         self.window_ = widen(self.window_, len(categorical), np.nan)
         self.quiet_until_ = widen(self.quiet_until_, len(categorical))
 
-    def ignore(self, features: list[int]) -> None:
-        """Raise no alert for these columns."""
-        self.quiet_until_[features] = np.inf
+    def add_alert(self, kind: str, subject: int) -> None:
+        self.alerts_ = [*self.alerts_, (self.rows_, kind, subject)][-MAX_ALERTS:]
+        self.raised_ += 1
 
     def see(self, X: np.ndarray) -> None:
         """Take the stream's next rows (n, d)."""
@@ -93,7 +88,7 @@ class Watch(Stateful):
         self.by_class_ = widen(self.by_class_, classes)
         ranks = describe(X[:, :width], self.quantiles_)[:, RANK]
         for j in np.flatnonzero(find_flips(ranks, y, self.by_class_, *self.links_)).tolist():
-            if not self.categorical_[j]:
+            if not (self.categorical_[j] or self.wanders_[j, 0]):
                 self._raise(FLIPPED, j)
 
     def _end_window(self) -> None:
@@ -123,7 +118,8 @@ class Watch(Stateful):
             sigma = np.sqrt(np.nansum((columns - mean) ** 2 / present, axis=1))
         has_steps = (sigma > 0) & ~self.categorical_
         steps = np.where(has_steps, STEP_SIGMAS * sigma, np.inf)
-        self.limits_ = [*find_limits(reference, self.quantiles_), steps]
+        self.wanders_ = widen(self.wanders_.T, len(columns)).T
+        self.limits_ = find_limits(reference, self.quantiles_, steps, self.wanders_)
 
         added = len(columns) - len(self.windows_)
         if added:
@@ -134,6 +130,6 @@ class Watch(Stateful):
     def _raise(self, kind: int, feature: int) -> None:
         if self.rows_ < self.quiet_until_[feature]:
             return
-        self.quiet_until_[feature] = self.rows_ + 2 * MAX_REFERENCE + TESTED
-        self.alerts_ = [*self.alerts_, Alert(self.rows_, KINDS[kind], feature)][-MAX_ALERTS:]
-        self.raised_ += 1
+        before = sum(j == feature and name != PREDICTED for _, name, j in self.alerts_)
+        self.quiet_until_[feature] = self.rows_ + QUIET_ROWS * QUIET_GROWTH ** min(before, 3)
+        self.add_alert(KINDS[kind], feature)

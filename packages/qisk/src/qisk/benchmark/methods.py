@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..alerts.notices import Drift
-from ..model import Model
+from ..core.heads import NUMBER_OR_CODE
 from ..paper import PaperQISK
+from ..served.rows import probabilities
+from ..stream import Stream
 from . import peers
 from .protocols import Learner
 
@@ -20,9 +22,8 @@ class Qisk:
     answers_unfitted = True
 
     def __init__(self, seed: int, preset: str = "default") -> None:
-        self.model = Model(preset=preset, balanced=False, device="cpu", seed=seed)
-        self.model.warns = False
-        self.categorical: Sequence[bool] = ()
+        self.model = Stream(preset=preset, seed=seed)
+        self.roles: Sequence[int] = ()
 
     @property
     def classes_(self) -> list[Any]:
@@ -33,14 +34,16 @@ class Qisk:
         return self.model.drifts
 
     def partial_fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        self._sized_for(X).learn(X, y.tolist())
+        self._sized_for(X).label(y.tolist(), None, np.array(X, float, order="C"))
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return self._sized_for(X).predict(X).p
+        rows = self._sized_for(X).serve(np.array(X, float, order="C"))
+        return probabilities(rows, len(self.classes_))
 
-    def _sized_for(self, X: np.ndarray) -> Model:
-        if not self.model.features:
-            self.model.add_features(list(enumerate(self.categorical or [False] * X.shape[1])))
+    def _sized_for(self, X: np.ndarray) -> Stream:
+        if not self.model.features.listed:
+            for j, role in enumerate(self.roles or [NUMBER_OR_CODE] * X.shape[1]):
+                self.model.features.place(j, "", role)
         return self.model
 
 

@@ -15,12 +15,13 @@ from .. import metrics
 from .._shared.console import progress
 from .._shared.errors import InputError, argument
 from .._shared.results import mean_over_seeds
+from ..core.heads import CATEGORY, WORD
 from ..estimator import QISKEstimator
 from ..frames import as_pandas
-from ..model import warm_up
 from ..paper import QuantumNystroem
 from ..paper.kernels import fidelity
 from ..paper.qubits import ToQubits
+from ..stream import warm_up
 from ..table.load import load_stream
 from .adapters import adapted, makers
 from .comparison import Comparison
@@ -140,7 +141,7 @@ def _open(name: str, source: Any, setup: Setup, schedule: Schedule) -> list[Stre
 
 
 def _read(path: Path, setup: Setup, categories: list[str]) -> Stream:
-    X, y, categorical = load_stream(
+    X, y, roles = load_stream(
         path,
         target=setup.target,
         id_column=setup.id,
@@ -150,7 +151,7 @@ def _read(path: Path, setup: Setup, categories: list[str]) -> Stream:
         missing=setup.missing,
     )
     about = f"{len(y):,} rows, {X.shape[1]} features, {y.max() + 1} classes, in file order."
-    return Stream(X, y, about=about, categorical=tuple(categorical))
+    return Stream(X, y, about=about, roles=tuple(roles))
 
 
 def _run(
@@ -158,10 +159,13 @@ def _run(
 ) -> dict[str, Any]:
     learner = adapted(make(seed), stream.y.max() + 1)
     X = stream.numbers
-    if isinstance(learner, Qisk | OnRecentRows):
-        X, learner.categorical = stream.X, stream.categorical
+    if isinstance(learner, Qisk):
+        X, learner.roles = stream.X, stream.roles
+    elif isinstance(learner, OnRecentRows) and stream.roles:
+        X = stream.X[:, np.not_equal(stream.roles, WORD)]
+        learner.categorical = [role == CATEGORY for role in stream.roles if role != WORD]
     if isinstance(learner, Qisk | QISKEstimator):
-        warm_up(late=True)  # so that the clock does not count compiling
+        warm_up()  # so that the clock does not count compiling
     # One thread, so that speeds compare and sums do not depend on the number of workers.
     with threadpool_limits(1):
         predicted, p_true, seconds = evaluate(learner, X, stream.y, schedule)

@@ -18,7 +18,7 @@ class Stream:
         concept: The labels before noise, if known. Their score is the ceiling.
         drifts: The rows at which the concept changes abruptly.
         about: The settings, in words.
-        categorical: Which columns hold category codes, if any do.
+        roles: Each column's kind, as in `core.heads`, unless all are numbers.
     """
 
     X: np.ndarray
@@ -26,12 +26,12 @@ class Stream:
     concept: np.ndarray | None = None
     drifts: tuple[int, ...] = ()
     about: str = ""
-    categorical: tuple[bool, ...] = ()
+    roles: tuple[int, ...] = ()
 
     @property
     def numbers(self) -> np.ndarray:
         """The rows with their categories one-hot, for the methods that take numbers only."""
-        return one_hot(self.X, self.categorical, self.X) if any(self.categorical) else self.X
+        return one_hot(self.X, self.roles, self.X) if self.roles else self.X
 
 
 def _noisy(

@@ -1,26 +1,37 @@
-"""The combiner of all heads, with the linear and label-order heads, which also learn row by row.
+"""Weighs the heads' scores, with the linear and label-order heads, which learn row by row too.
 
-The combiner is a softmax over a weighted sum of the heads' scores. Online Newton steps on the log
-loss (Hazan, Agarwal and Kale, 2007) learn the weights, which calibrates the probabilities.
+The pool is a softmax over a weighted sum of the classes' log shares and of each head's evidence:
+the log of its probability over the class's share. So a head that knows nothing adds nothing,
+however rare a class is. The pool answers every row, and learns from every label.
 
-Shapes: b rows of a block, H heads, K classes, q qubits.
+A row is fresh if the labels of the rows just before it are known. Those say much about it, so a
+second softmax corrects the pool's answer by the recent rows and by the order of the labels.
+
+Online Newton steps on the log loss (Hazan, Agarwal and Kale, 2007) learn both sets of weights,
+which calibrates the probabilities. Shapes: H heads, K classes, q qubits.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from .compiled import compiled
+from .heads import HEADS, LINEAR, LONG, NO_CHOICE, ORDER, RECENT, SHARES
 from .state import Stateful, widen
 
-HEADS = ("long memory", "recent rows", "categories", "linear", "label order")
-LONG, RECENT, CATEGORIES, LINEAR, ORDER = range(len(HEADS))
-NO_CHOICE = -1
-
-# The long memory is the safest head while nothing is known, so it starts with the most weight.
-START_WEIGHTS = np.array([3.5, 1.0, 0.3, 0.5, 0.5])
-# A ridge that pulls the weights toward their start. It is worth about a dozen rows of evidence.
-RIDGE = 3.0
+# For each head of the pool, in the order of HEADS: its first weight, and the floor that is added to
+# its probabilities before the logarithm. A noisier head has a higher floor. Larger first weights
+# would overstate a rare class until enough labels have tuned them.
+POOL_START, FLOORS = np.array(
+    [(1, 1e-5), (0.15, 0.05), (0.35, 1e-5), (0.35, 0.003), (0.3, 0.03), (0.1, 0.15), (0.03, 0.03)]
+).T.copy()
+CORRECTING = (LONG, RECENT, LINEAR, ORDER)
+FRESH_START = np.array([0.6, 1.0, 0.7, 0.3, 0.3])  # of the pool's logits, and then of CORRECTING
+# Ridges that pull the weights toward their start. Late labels come in correlated runs, so the
+# pool's is the stronger.
+POOL_RIDGE = 35.0
+FRESH_RIDGE = 3.0
 PIN = 1e12  # a curvature so large that it holds a weight in place
 # The curvature and the class counts halve in this many rows, so that both can follow a drift.
 HALF_LIFE = 2000
@@ -37,10 +48,14 @@ ORDER_DECAY = 0.98
 SHARE_FLOOR = 1e-3
 
 
-@compiled()
-def memory_decay(commonest: float) -> float:
-    """Return how much of the past is kept at each row, given the commonest class's share."""
-    others = 1 - commonest
+@compiled(inner=True)
+def _decay(counts: np.ndarray) -> float:
+    """Return how much of the past is kept at each row, given the classes' counts."""
+    commonest, total = 0.0, 1.0
+    for count in counts:
+        commonest = max(commonest, count)
+        total += count
+    others = 1 - commonest / total
     return 0.5 ** (min(max(others / RARE_SHARE, 1 / MAX_STRETCH), 1.0) / HALF_LIFE)
 
 
@@ -76,7 +91,7 @@ def choose(p: np.ndarray, counts: np.ndarray, balanced: bool) -> int:
     return choice
 
 
-@compiled()
+@compiled(fastmath={"reassoc", "contract"})
 def newton_step(
     weights: np.ndarray,
     curvature: np.ndarray,
@@ -136,101 +151,120 @@ def newton_step(
         weights[h] = max(weights[h] + step[h], 0.0)
 
 
-@compiled()
-def _combine(
-    scores: np.ndarray,
-    values: np.ndarray,
-    y: np.ndarray,
-    served: np.ndarray,
-    balanced: bool,
-    start: np.ndarray,
-    weights: np.ndarray,
-    curvature: np.ndarray,
-    linear: np.ndarray,
-    order: np.ndarray,
-    counts: np.ndarray,
-    cursor: np.ndarray,
-    p: np.ndarray,
-    choices: np.ndarray,
-) -> None:
-    classes = scores.shape[2]
-    row = np.empty(len(linear))
-    row[-1] = 1.0  # for the intercept
-    for i in range(len(scores)):
-        last_label, seen = int(cursor[0]), int(cursor[1])
-        square = 1.0
-        for j in range(len(row) - 1):
-            row[j] = values[i, j]
-            square += row[j] * row[j]
-        choices[i] = NO_CHOICE
-        if seen:
-            softmax(row, linear, seen, scores[i, LINEAR])
-            followers = 1.0
-            for k in range(classes):
-                followers += order[last_label, k]
-            for k in range(classes):
-                scores[i, ORDER, k] = order[last_label, k] / followers
-            softmax(weights, scores[i], seen, p[i])
-            choices[i] = choose(p[i], counts, balanced)
-        if not len(y):
-            continue
+@compiled(inner=True)
+def score_own_heads(combiner: tuple[Any, ...], values: np.ndarray, out: np.ndarray) -> None:
+    """Fill the lines SHARES, LINEAR and ORDER of a row's scores, from its `values` (q + 1,)."""
+    linear, order, counts, cursor, _, _, _, _, _, _, p = combiner
+    last_label, seen = cursor[0], cursor[1]
+    softmax(values, linear, seen, p)
+    total = followers = 1.0
+    for k in range(seen):
+        total += counts[k]
+        followers += order[last_label, k]
+    for k in range(seen):
+        out[SHARES, k] = (counts[k] + 1 / seen) / total
+        out[LINEAR, k] = p[k]
+        out[ORDER, k] = order[last_label, k] / followers
 
-        label = y[i]
-        cursor[0], cursor[1] = label, max(seen, label + 1)
-        commonest, total = 0.0, 1.0
-        for k in range(classes):
-            commonest = max(commonest, counts[k])
-            total += counts[k]
-        decay = memory_decay(commonest / total)
-        judged = served[i] if len(served) and not math.isnan(served[i, 0, 0]) else scores[i]
-        newton_step(weights, curvature, start, RIDGE, judged, int(cursor[1]), label, decay)
-        rate = LINEAR_RATE / math.sqrt(square)
-        for k in range(classes):
-            change = rate * (scores[i, LINEAR, k] - (k == label))
-            for j in range(len(row)):
-                linear[j, k] = LINEAR_DECAY * linear[j, k] - change * row[j]
-            if seen:
-                order[last_label, k] = ORDER_DECAY * order[last_label, k] + (k == label)
-            counts[k] = decay * counts[k] + (k == label)
+
+@compiled(inner=True)
+def weigh(
+    combiner: tuple[Any, ...], scores: np.ndarray, is_fresh: bool, balanced: bool, p: np.ndarray
+) -> int:
+    """Set `p` (K,) from a row's scores, and return the chosen class."""
+    _, _, counts, _, pool, _, evidence, fresh, _, correction, _ = combiner
+    seen = _classes_in(scores)
+    for k in range(seen):
+        logit = 0.0
+        for h in range(len(pool)):
+            score = scores[h, k] + scores[LONG, k] if h == RECENT else scores[h, k]
+            share = 1.0 if h == SHARES else scores[SHARES, k] + FLOORS[h]
+            # The pool also serves rows that are not fresh, so it never sees what freshness adds.
+            is_muted = is_fresh and h >= RECENT
+            evidence[h, k] = 0.0 if is_muted else math.log((max(score, 0.0) + FLOORS[h]) / share)
+            logit += pool[h] * evidence[h, k]
+        correction[0, k] = logit
+        for c in range(len(CORRECTING)):
+            correction[c + 1, k] = scores[CORRECTING[c], k]
+    if is_fresh:
+        softmax(fresh, correction, seen, p)
+    else:
+        softmax(pool, evidence, seen, p)
+    return choose(p, counts, balanced) if seen else NO_CHOICE
+
+
+@compiled(inner=True)
+def _classes_in(scores: np.ndarray) -> int:
+    """Return how many classes had been seen when these scores were given."""
+    seen = 0
+    while seen < scores.shape[1] and scores[SHARES, seen] > 0:
+        seen += 1
+    return seen
+
+
+@compiled(inner=True)
+def learn_weights(
+    combiner: tuple[Any, ...], scores: np.ndarray, is_fresh: bool, label: int
+) -> None:
+    """Take a Newton step for the row that `weigh` has just had."""
+    _, _, counts, _, pool, pool_curvature, evidence, fresh, fresh_curvature, correction, _ = (
+        combiner
+    )
+    seen = _classes_in(scores)
+    if label < seen:  # no head could have named a class that was not yet known
+        decay = _decay(counts)
+        start = POOL_START.copy()  # a global is read-only, which would compile the step twice
+        newton_step(pool, pool_curvature, start, POOL_RIDGE, evidence, seen, label, decay)
+        if is_fresh:
+            start = FRESH_START.copy()
+            newton_step(fresh, fresh_curvature, start, FRESH_RIDGE, correction, seen, label, decay)
+
+
+@compiled(inner=True)
+def learn_own_heads(combiner: tuple[Any, ...], values: np.ndarray, label: int) -> None:
+    """Learn the row that `score_own_heads` has just had."""
+    linear, order, counts, cursor, _, _, _, _, _, _, p = combiner
+    last_label, seen = cursor[0], cursor[1]
+    cursor[0], cursor[1] = label, max(seen, label + 1)
+    decay = _decay(counts)
+    square = 0.0
+    for value in values:
+        square += value * value
+    for k in range(cursor[1]):
+        p[k] = LINEAR_RATE / math.sqrt(square) * ((p[k] if k < seen else 0.0) - (k == label))
+        if seen:
+            order[last_label, k] = ORDER_DECAY * order[last_label, k] + (k == label)
+        counts[k] = decay * counts[k] + (k == label)
+    for j in range(len(values)):
+        for k in range(cursor[1]):
+            linear[j, k] = LINEAR_DECAY * linear[j, k] - p[k] * values[j]
 
 
 class Combiner(Stateful):
     """Softmax regression by SGD; counts of which label follows which; and the heads' weights."""
 
     def __init__(self) -> None:
-        self.weights_ = START_WEIGHTS.copy()
-        self.curvature_ = np.zeros((len(HEADS), len(HEADS)))
         self.linear_ = np.zeros((1, 0))  # (q + 1, K)
         self.order_ = np.zeros((0, 0))  # (K, K): how often the column's label followed the row's
-        self.prior_ = np.zeros(0)  # (K,): recent counts of each class
-        self.cursor_ = np.zeros(2)  # the last label, and the number of classes seen
+        self.counts_ = np.zeros(0)  # (K,): recent counts of each class
+        self.cursor_ = np.zeros(2, np.int64)  # the last label, and the number of classes seen
+        self.pool_ = POOL_START.copy()
+        self.pool_curvature_ = np.zeros((len(POOL_START),) * 2)
+        self.fresh_ = FRESH_START.copy()
+        self.fresh_curvature_ = np.zeros((len(FRESH_START),) * 2)
 
-    def combine(
-        self,
-        scores: np.ndarray,
-        values: np.ndarray,
-        y: np.ndarray,
-        served: np.ndarray,
-        balanced: bool,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return probabilities (b, K) and choices (b,), and fill the last two heads of `scores`.
-
-        Args:
-            scores: Those of all heads (b, H, K).
-            values: The standardised rows (b, q).
-            y: Their labels, each of which is learned after its row is answered; or empty.
-            served: The scores behind an earlier answer to each row, NaN if it had none; or empty.
-            balanced: Whether to choose as if all classes were equally common.
-        """
-        p = np.zeros((len(scores), scores.shape[2]))
-        choices = np.empty(len(scores), np.int64)
-        state = self.weights_, self.curvature_, self.linear_, self.order_, self.prior_, self.cursor_
-        _combine(scores, values, y, served, balanced, START_WEIGHTS, *state, p, choices)
-        return p, choices
+    def arrays(self) -> tuple[Any, ...]:
+        """Return the state for the compiled functions, with room for one row's working."""
+        room = np.zeros((2 * len(HEADS) + 1, len(self.counts_)))
+        return (
+            *(self.linear_, self.order_, self.counts_, self.cursor_),
+            *(self.pool_, self.pool_curvature_, room[: len(HEADS)]),
+            *(self.fresh_, self.fresh_curvature_, room[len(HEADS) : -1], room[-1]),
+        )
 
     def add_classes(self, classes: int) -> None:
         self.linear_ = widen(self.linear_, classes)
-        self.prior_ = widen(self.prior_, classes)
+        self.counts_ = widen(self.counts_, classes)
         self.order_ = np.pad(self.order_, (0, classes - len(self.order_)))
 
     def follow(self, earlier: np.ndarray) -> None:

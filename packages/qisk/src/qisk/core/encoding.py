@@ -10,6 +10,7 @@ import numpy as np
 
 from ..categories import MAX_LEVELS
 from .compiled import compiled
+from .heads import CATEGORY, WORD
 from .state import Stateful
 
 # The columns of an encoding's table, which has a row for each qubit.
@@ -25,24 +26,31 @@ STANDARDISE_ROWS = 2000  # the mean and spread come from the latest rows, to fol
 CATEGORY_SPREAD = 0.7
 # Among this many rows or more, a level that occurs once is more like an id than a category.
 ROWS_TO_SPOT_IDS = 50
+# Each qubit costs time in every row, so of more levels only those most tied to the labels get one.
+MAX_CATEGORY_QUBITS = 96
 # A new level forces an early refresh if it has this share of an epoch's rows, and this many rows.
 NEW_LEVEL_SHARE = 0.1
 NEW_LEVEL_ROWS = 3
 
 
+@compiled(inner=True)
+def encode(x: np.ndarray, source: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` (q,) to the standardised row (d,). A missing number counts as the centre."""
+    for q in range(len(source)):
+        raw = x[source[q]]
+        value = 0.0
+        if table[q, LEVEL] != NUMBER:
+            value = 1.0 if raw == table[q, LEVEL] else 0.0
+        elif math.isfinite(raw) and raw != table[q, CENTRE]:
+            value = math.asinh((raw - table[q, CENTRE]) / table[q, SCALE])
+            value = min(max(value, -ASINH_LIMIT), ASINH_LIMIT)
+        out[q] = min(max((value - table[q, MEAN]) / table[q, SPREAD], -CLIP), CLIP)
+
+
 @compiled()
-def encode(X: np.ndarray, source: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` (n, q) to the standardised rows (n, d). A missing number counts as the centre."""
+def _encode_rows(X: np.ndarray, source: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(X)):
-        for q in range(len(source)):
-            x = X[i, source[q]]
-            value = 0.0
-            if table[q, LEVEL] != NUMBER:
-                value = 1.0 if x == table[q, LEVEL] else 0.0
-            elif math.isfinite(x) and x != table[q, CENTRE]:
-                value = math.asinh((x - table[q, CENTRE]) / table[q, SCALE])
-                value = min(max(value, -ASINH_LIMIT), ASINH_LIMIT)
-            out[i, q] = min(max((value - table[q, MEAN]) / table[q, SPREAD], -CLIP), CLIP)
+        encode(X[i], source, table, out[i])
 
 
 class Encoding(Stateful):
@@ -55,41 +63,44 @@ class Encoding(Stateful):
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         out = np.empty((len(X), len(self.source_)))
-        encode(np.ascontiguousarray(X), self.source_, self.table_, out)
+        _encode_rows(np.ascontiguousarray(X), self.source_, self.table_, out)
         return out
 
-    def fit(self, X: np.ndarray, categorical: np.ndarray) -> np.ndarray:
+    def fit(self, X: np.ndarray, y: np.ndarray, kinds: np.ndarray) -> np.ndarray:
         """Fit to rows (n, d). Returns each qubit's earlier index, or −1 if it is new."""
         earlier = {key: q for q, key in enumerate(self._keys())}
-        sources: list[int] = []
-        qubits: list[tuple[float, float, float]] = []  # level, centre, scale
-        for j, column in enumerate(np.ascontiguousarray(X.T)):
-            values = np.sort(column[np.isfinite(column)])
-            if not len(values):
+        qubits: list[tuple[float, ...]] = []  # column, level, centre, scale
+        ties: list[float] = []
+        for j in np.flatnonzero(kinds != WORD):
+            is_there = np.isfinite(X[:, j])
+            if not len(values := X[is_there, j]):
                 continue
-            if categorical[j]:
-                own = [(level, 0.0, 1.0) for level in _common_levels(values)]
+            if kinds[j] == CATEGORY:
+                levels, own_ties = _common_levels(values, y[is_there])
+                qubits += [(j, level, 0.0, 1.0) for level in levels.tolist()]
+                ties += own_ties.tolist()
             else:
-                own = [(NUMBER, *_centre_and_scale(values, len(column)))]
-            qubits += own
-            sources += [j] * len(own)
-        self.source_ = np.array(sources, np.int64)
-        self.table_ = np.zeros((len(qubits), 5))
-        self.table_[:, :MEAN] = np.reshape(qubits, (-1, 3))
+                qubits.append((j, NUMBER, *_centre_and_scale(np.sort(values), len(X))))
+                ties.append(np.inf)
+        ranked = np.argsort(np.negative(ties), kind="stable")
+        kept = np.reshape(qubits, (-1, 4))[
+            np.sort(ranked[: ties.count(np.inf) + MAX_CATEGORY_QUBITS])
+        ]
+        self.source_ = kept[:, 0].astype(np.int64)
+        self.table_ = np.hstack([kept[:, 1:], np.zeros((len(kept), 2))])
         self._standardise(X[-STANDARDISE_ROWS:])
         return np.array([earlier.get(key, -1) for key in self._keys()], int)
 
-    def lacks(self, X: np.ndarray, categorical: np.ndarray) -> bool:
-        """Whether these rows need a qubit that is missing: for a new column or a common level."""
-        is_unused = np.bincount(self.source_, minlength=X.shape[1]) == 0
-        if np.isfinite(X[:, is_unused]).any():
-            return True
+    def lacks_level(self, X: np.ndarray, kinds: np.ndarray) -> bool:
+        """Whether a level is common in these rows, and has no qubit though there is room."""
+        if (self.table_[:, LEVEL] != NUMBER).sum() >= MAX_CATEGORY_QUBITS:
+            return False
         common = max(NEW_LEVEL_ROWS, NEW_LEVEL_SHARE * len(X))
-        for j in np.flatnonzero(categorical):
+        for j in np.flatnonzero(kinds == CATEGORY):
             levels = self.table_[self.source_ == j, LEVEL]
-            is_new = np.isfinite(X[:, j]) & ~np.isin(X[:, j], levels)
-            _, counts = np.unique(X[is_new, j], return_counts=True)
-            if len(levels) < MAX_LEVELS and counts.max(initial=0) >= common:
+            new = X[np.isfinite(X[:, j]) & (X[:, j, None] != levels).all(1), j]
+            may_be_common = len(levels) < MAX_LEVELS and len(new) >= common
+            if may_be_common and np.unique(new, return_counts=True)[1].max() >= common:
                 return True
         return False
 
@@ -120,12 +131,13 @@ def _centre_and_scale(values: np.ndarray, rows: int) -> tuple[float, float]:
     return median, min(scale, MAX_SCALE)
 
 
-def _common_levels(codes: np.ndarray) -> np.ndarray:
-    """Return at least one level and at most MAX_LEVELS, the commonest first."""
-    levels, counts = np.unique(codes, return_counts=True)
+def _common_levels(codes: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to MAX_LEVELS levels, the commonest first, and each one's χ² with the labels."""
+    levels, places, counts = np.unique(codes, return_inverse=True, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
-    keep = counts[order] > 1
-    keep[0] = True
-    if len(codes) < ROWS_TO_SPOT_IDS:
-        keep[:] = True
-    return levels[order[keep]]
+    order = order[: max((counts[order] > (len(codes) >= ROWS_TO_SPOT_IDS)).sum(), 1)]
+    shares = np.bincount(y) / len(y)
+    found = np.bincount(places * len(shares) + y, minlength=len(levels) * len(shares))
+    expected = counts[order, None] * shares
+    squares = (found.reshape(len(levels), -1)[order] - expected) ** 2
+    return levels[order], (squares / (expected + 1)).sum(1)

@@ -1,9 +1,8 @@
 """The streaming classifier: several predictors, called heads, whose scores are combined online.
 
 The product-state kernel is from the QISK paper, and the rest is ours. The stream is divided into
-epochs of about 100 rows, and the long memory is solved at the end of each. Every few thousand rows,
-a refresh also refits the encoding, the angles and the anchors. Blocks are cut at the ends of
-epochs, so single rows and blocks of any size give the same model.
+epochs of 100 rows. At the end of each, the long memory is solved and the trees are brought up to
+date. Every few thousand rows, a refresh also refits the encoding, the angles and the anchors.
 """
 
 import copy
@@ -15,384 +14,329 @@ import numpy as np
 from . import replay
 from .angles import Angles
 from .backend import Backend, one_thread, states
+from .boosting import Booster
 from .category_weights import CategoryWeights
-from .combiner import CATEGORIES, HEADS, LONG, NO_CHOICE, RECENT, Combiner
+from .combiner import Combiner
 from .encoding import Encoding
 from .forest import Forest
-from .history import History, Note
-from .late import LateCombiner
+from .heads import HEADS, NO_CHOICE, WORD
+from .history import LAG, NOTE, SERIAL, History
 from .memory import LongMemory, choose_anchors
-from .one_row import OneRow
+from .one_row import run_rows
 from .presets import Preset
-from .recent import Recent
+from .recent import Recent, time_kernel
 from .reversal import Reversals
 from .state import Stateful, widen
 
+EPOCH = 100  # rows. The recent head starts each epoch with as many.
 # Epochs are short at first, for sensible answers from the first rows.
 EARLY_EPOCH_ENDS = (1, 2, 4, 8, 16, 25, 50, 75)
-PREDICT_BLOCK = 1024  # rows; their kernel columns stay in the processor's cache
 MIN_ROWS_FOR_ANGLES = 50  # with fewer, φ would fit the noise
 # After the start or a reversal, a refresh comes each time that the rows since grow by this share.
 REFRESH_GROWTH = 0.75
-IMPORTANCE_ROWS = 1000
+MAX_REFRESH_ROWS = 4000
 # The trees see up to this many rows, and fewer of a wide stream.
 TREE_ROWS = 20_000
 TREE_NUMBERS = 1_200_000
-MIN_PROBABILITY = 1e-6  # of the category head, whose logarithm is its score
+UNSEEN = np.iinfo(np.int64).max
 # A checkpoint holds only these attributes, because a refresh rebuilds the rest from the history.
 CHECKPOINTED = (
-    *("rows_", "epoch_start_", "epoch_end_", "concept_start_"),
-    *("encoding_", "angles_", "categories_", "combiner_", "late_", "reversals_"),
+    *("epoch_start_", "epoch_end_", "concept_start_", "since_"),
+    *("encoding_", "angles_", "categories_", "booster_", "combiner_", "reversals_"),
 )
-
-NO_LABELS = np.zeros(0, np.int64)
-NONE_SERVED = np.zeros((0, 0, 0))
+NO_NOTES = np.zeros((0, len(NOTE)), np.int64)
 
 
 class Answers(NamedTuple):
-    """Probabilities (n, K), and the class chosen for each row: −1 before the first label."""
+    """Probabilities (n, K), the chosen classes (−1 before any label), and scores (n, H, K)."""
 
     p: np.ndarray
     choices: np.ndarray
+    scores: np.ndarray
 
-
-class Forward(NamedTuple):
-    """What the heads compute for b rows before their labels are known."""
-
-    values: np.ndarray  # (b, q), standardised
-    states: np.ndarray  # (2, q, b)
-    columns: np.ndarray  # (b, m), the kernel against the anchors
-    cross: np.ndarray  # (b, n), the kernel against the recent rows
-    whitened: np.ndarray  # (b, n), the same after the recent head's L⁻¹
-    scores: np.ndarray  # (b, H, K)
+    @classmethod
+    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Engine(Stateful):
-    """Rows are (n, d) floats with NaN for missing; classes are numbered in order of appearance."""
+    """Rows are (n, d) floats with NaN for missing; classes are numbered in order of appearance.
+
+    Attributes:
+        classes_: How many classes have been named, whether or not a row has had them.
+        since_: For each feature, the position of the first row with a value.
+    """
 
     def __init__(self, preset: Preset, backend: Backend, *, balanced: bool, seed: int) -> None:
         self.preset = preset
+        self.backend = backend
         self.balanced = balanced
         self.seed_ = seed
+        self.kinds_ = np.zeros(0, np.int64)
+        self.since_ = np.zeros(0, np.int64)
+        self.classes_ = 0
         self.encoding_ = Encoding()
         self.angles_ = Angles()
         self.memory_ = LongMemory(backend)
-        self.recent_ = Recent(backend, preset.recent + preset.epoch)
+        self.recent_ = Recent(backend, 2 * EPOCH)
+        self.columns_ = np.zeros((2 * EPOCH, 0))  # the recent rows' kernel against the anchors
         self.categories_ = CategoryWeights()
+        self.booster_ = Booster(preset.sample)
         self.combiner_ = Combiner()
-        self.late_ = LateCombiner()
         self.reversals_ = Reversals()
         self.history_ = History()
-        self.revisions_ = replay.Revisions()
-        self.categorical_ = np.zeros(0, bool)
-        self.classes_ = 0
-        self.rows_ = 0  # learned so far
+        self.revisions_ = replay.Revisions(self.history_)
         self.epoch_start_ = 0
         self.epoch_end_ = 1
         self.concept_start_ = 0  # the row of the last reversal; older rows are not relearned
         self.refresh_at_ = 0
-        self.columns_ = np.zeros((self.recent_.capacity, 0))  # the recent rows against the anchors
-        # These two are made when they are needed, and never saved.
-        self._one_row: OneRow | None = None
+        # These are made when they are needed, and never saved.
         self._forest: Forest | None = None
+        self._heads: tuple[Any, ...] | None = None
+        self._scored = b""  # the row that was just answered, which need not be scored again
         self.revisions_.checkpoints_.append(self.checkpoint())
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_one_row": None, "_forest": None}
+        return {**vars(self), "_heads": None, "_forest": None, "_scored": b""}
 
     @property
-    def buffer(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and labels that a refresh learns from. The current epoch is not among them."""
-        return self.history_.rows(self.epoch_start_ - self.preset.buffer, self.epoch_start_)
+    def rows(self) -> int:
+        """How many rows the engine has learned."""
+        return self.history_.end
 
     @property
     def counts(self) -> np.ndarray:
         """How often each class (K,) was among the latest labels."""
-        return self.combiner_.prior_
+        return self.combiner_.counts_
 
     @property
     def reach(self) -> int:
         """How many of the latest learned labels can be changed."""
-        return replay.reach(len(self.categorical_))
+        return replay.reach(len(self.kinds_) + len(HEADS) * self.classes_ // 2)
 
-    def add_features(self, categorical: Sequence[bool]) -> None:
-        """Append columns. They count as missing in the earlier rows."""
-        self.categorical_ = np.concatenate([self.categorical_, np.array(categorical, bool)])
-        self.history_.add_features(len(self.categorical_))
-        self.categories_.use_columns(self.categorical_)
-        self._forest = None
+    def add_features(self, kinds: Sequence[int]) -> None:
+        """Append columns of these kinds. They count as missing in the earlier rows."""
+        self.kinds_ = np.concatenate([self.kinds_, np.array(kinds, np.int64)])
+        self.since_ = widen(self.since_, len(self.kinds_), UNSEEN)
+        self._heads = None
 
-    def predict(self, X: np.ndarray, *, late: bool) -> tuple[Answers, np.ndarray]:
-        """Answer each row as if it came next. Also returns the heads' scores (n, H, K)."""
-        self.replay_if_due(len(X))
-        return self.answer(X, late=late)
+    def add_classes(self, classes: int) -> None:
+        """Make room for this many classes in all."""
+        self.classes_ = classes
+        for part in (self.memory_, self.recent_, self.combiner_):
+            part.add_classes(classes)
+        self._heads = None
 
-    def answer(self, X: np.ndarray, *, late: bool) -> tuple[Answers, np.ndarray]:
-        """The same as `predict`, but never replays corrections. It serves explanations."""
-        if not (self.rows_ and len(X)):
-            nothing = Answers(np.zeros((len(X), self.classes_)), np.full(len(X), NO_CHOICE))
-            return nothing, np.zeros((len(X), 0, 0), np.float32)
-        if len(X) == 1:
-            return self._final(X, self._forward_row(X, NO_LABELS), late)
-        with one_thread():
-            starts = range(0, len(X), PREDICT_BLOCK)
-            blocks = (X[i : i + PREDICT_BLOCK] for i in starts)
-            parts = [self._final(block, self._forward(block), late) for block in blocks]
-        return self._joined([part[0] for part in parts]), np.concatenate([p[1] for p in parts])
+    def answer(self, X: np.ndarray, fresh: int) -> Answers:
+        """Answer each row as if it came next, and learn nothing. The first `fresh` are fresh."""
+        scores = np.zeros((len(X), len(HEADS), self.classes_), np.float32)
+        if not self.history_.end:
+            return Answers(np.zeros((len(X), self.classes_)), np.full(len(X), NO_CHOICE), scores)
+        answers = self._run(X, NO_NOTES, scores, fresh)
+        self._scored = X.tobytes() if len(X) == 1 else b""
+        return answers
 
-    def learn(self, X: np.ndarray, y: np.ndarray, notes: Sequence[Note]) -> Answers:
-        """Learn from rows in order. Returns each one's answer from just before its label."""
-        if (classes := max(y.tolist(), default=-1) + 1) > self.classes_:
-            self._add_classes(classes)
-        if len(y) == 1 and self.rows_ + 1 < self.epoch_end_:
-            row = self._forward_row(X, y)
-            row.learn(y.item())
-            return self._learn_scored(X, y, notes, row)
+    def learn(self, X: np.ndarray, notes: np.ndarray, scores: np.ndarray) -> Answers:
+        """Learn from rows in order. Returns each one's answer from just before its label.
+
+        The combiner learns from the `scores` that a row was served with, unless they are zeros.
+        """
         parts = []
         start = 0
-        with one_thread():
-            while start < len(y):
-                rows = slice(start, start + self.epoch_end_ - self.rows_)
-                parts.append(self._learn_block(X[rows], y[rows], notes[rows]))
-                start = rows.stop
-                if self.rows_ == self.epoch_end_:
+        while start < len(X):
+            end = min(start + self.epoch_end_ - self.history_.end, len(X))
+            rows = (
+                (X, notes, scores)
+                if end - start == len(X)
+                else (a[start:end] for a in (X, notes, scores))
+            )
+            parts.append(self._run(*rows, 0))
+            self._scored = b""
+            self.recent_.count_ += end - start
+            self.history_.end += end - start
+            start = end
+            if self.history_.end == self.epoch_end_:
+                with one_thread():
                     self._end_epoch()
-        return self._joined(parts)
+        return Answers.joined(parts)
 
     def position(self, serial: int) -> int | None:
-        """Return a learned row's position in the history; None if it is too old to correct."""
-        position = self.history_.position(serial)
-        oldest = max(self.rows_ - self.reach, self.revisions_.checkpoints_[0]["rows_"])
-        return position if position is not None and position >= oldest else None
-
-    def relabel(self, serial: int, label: int) -> None:
-        """Change the label of a row that has a `position`, or withdraw it with `WITHDRAWN`."""
-        position = self.position(serial)
-        assert position is not None
-        self.revisions_.relabel(position, label)
-
-    def sort_from(self, serial: int) -> None:
-        """Have the next replay learn the rows from `serial` on in the order they were served."""
-        self.revisions_.sort_from(serial)
-
-    def replay_if_due(self, rows: int) -> None:
-        """Replay before `rows` more rows are answered, unless the last replay was too recent."""
-        self.revisions_.note_rows(rows)
-        if self.revisions_.cooldown_ <= 0:
-            self.replay()
+        """Return a learned row's position in the history; None if it is too old to change."""
+        history, checkpoint = self.history_, self.revisions_.checkpoints_[0]
+        oldest = max(history.end - self.reach, checkpoint["epoch_start_"], history.start)
+        found = np.flatnonzero(history.held_notes[oldest - history.start :, SERIAL] == serial)
+        return oldest + int(found[-1]) if len(found) else None
 
     def replay(self) -> None:
         """Apply the revisions that wait, by learning again from a checkpoint before them."""
-        if not self.revisions_.are_pending:
-            return
-        checkpoint, X, y, notes = self.revisions_.apply(self.history_)
-        self.load_state_dict(copy.deepcopy(checkpoint))
-        self.memory_ = LongMemory(self.memory_.backend)
-        self.recent_ = Recent(self.recent_.backend, self.preset.recent + self.preset.epoch)
-        self.columns_ = np.zeros((self.recent_.capacity, 0))
-        self.refresh_at_ = 0
-        self._add_classes(self.classes_)
-        if self.rows_:
-            with one_thread():
-                self._refresh()
-        self.learn(X, y, notes)
+        revisions = self.revisions_
+        if revisions.changed_ is not None:
+            changed, revisions.changed_ = revisions.changed_, None
+            revisions.cooldown_ = self._relearn(changed, self.rows) + replay.MIN_COOLDOWN
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._one_row = self._forest = None
-        self.categories_.use_columns(self.categorical_)
+    def as_it_was(self, position: int) -> "Engine":
+        """Return a copy that has learned only the rows before `position`."""
+        earlier = copy.copy(self)
+        earlier.history_ = copy.deepcopy(self.history_)
+        earlier.revisions_ = replay.Revisions(earlier.history_)
+        earlier.revisions_.checkpoints_ = list(self.revisions_.checkpoints_)
+        earlier._relearn(position, position)
+        return earlier
 
     def checkpoint(self) -> dict[str, Any]:
         """Return a copy of the state from which a refresh can go on."""
         parts = {name: getattr(self, name) for name in CHECKPOINTED}
         plain = {k: v.state_dict() if isinstance(v, Stateful) else v for k, v in parts.items()}
-        return copy.deepcopy(plain)
+        plain["booster_"]["sums_"] = np.zeros((0, 0), np.float32)
+        return plain | {"since_": self.since_.copy()}
 
-    def update_forest(self) -> None:
-        """Do now the forest's work that the next late answer would wait for. No answer changes."""
-        if self.rows_:
-            self._votes(np.zeros((0, len(self.categorical_))))
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._heads = self._forest = None
 
-    def importances(self) -> np.ndarray:
-        """Return each column's share (d,) of the kernel's distance."""
-        values = self.encoding_(self.buffer[0][-IMPORTANCE_ROWS:])
-        share = self.angles_.phi_**2 * values.var(0) if len(values) else np.zeros(0)
-        total = np.bincount(self.encoding_.source_, share, len(self.categorical_))
-        return total / (total.sum() or 1)
+    def prepare(self) -> tuple[Any, ...]:
+        """Do now what the next row would wait for. Returns the heads' arrays for `run_rows`."""
+        history, encoding, recent = self.history_, self.encoding_, self.recent_
+        history.make_room(EPOCH, len(self.kinds_), self.classes_, len(self.categories_.inputs_))
+        trees, window = self.preset.forest if self.epoch_start_ else 0, self._tree_rows
+        if not (self._forest and self._forest.covers(trees, window, self.concept_start_)):
+            self._forest = Forest(trees, window, self.concept_start_, self.seed_)
+        since = np.where(self.kinds_ == WORD, UNSEEN, self.since_)
+        self._forest.catch_up(history, self.epoch_start_, since)
+        phi = self.angles_.phi_
+        room = np.ones(len(phi) + 1), np.zeros((2, len(phi), 1))  # the last 1 is the intercept's
+        long = encoding.source_, encoding.table_, phi, self.memory_.anchors_, self.memory_.weights_
+        self._scored = b""
+        self._heads = (
+            (*room, *long, self.columns_),
+            (
+                time_kernel(2 * EPOCH),
+                recent.states_,
+                recent.kernel_,
+                recent.factor_,
+                recent.solved_,
+            ),
+            self.categories_.arrays(self.classes_),
+            self.booster_.arrays(),
+            self._forest.arrays(history),
+            self.combiner_.arrays(),
+            (history.X, history.y, history.notes, history.scores, history.inputs),
+            np.zeros((len(HEADS), self.classes_), np.float32),
+        )
+        return self._heads
+
+    def _run(self, X: np.ndarray, notes: np.ndarray, scores: np.ndarray, fresh: int) -> Answers:
+        heads = self._heads or self.prepare()
+        p, choices = np.zeros((len(X), self.classes_)), np.empty(len(X), np.int64)
+        places = self.recent_.count_, self.history_.end - self.history_.start
+        is_scored = len(X) == 1 and X.tobytes() == self._scored != b""
+        run_rows(X, notes, scores, p, choices, fresh, *places, is_scored, self.balanced, heads)
+        return Answers(p, choices, scores)
 
     @property
     def _tree_rows(self) -> int:
-        fitting = TREE_NUMBERS // max(len(self.categorical_), 1)
-        return max(min(fitting, TREE_ROWS), self.preset.buffer)
+        fitting = TREE_NUMBERS // max(int((self.since_ != UNSEEN).sum()), 1)
+        return min(max(fitting, self.preset.buffer), TREE_ROWS)
 
-    def _add_classes(self, classes: int) -> None:
-        """Make room for this many classes in all."""
-        self.classes_ = classes
-        for part in (self.memory_, self.recent_, self.combiner_):
-            part.add_classes(classes)
-        self._one_row = None
-
-    def _category_scores(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.log(self.categories_.answer(X, y, self.classes_) + MIN_PROBABILITY)
-
-    def _forward(self, X: np.ndarray, y: np.ndarray = NO_LABELS) -> Forward:
-        """Score a block. With labels `y`, its rows are successive, and the category head learns."""
-        values = self.encoding_(X)
-        qubits = states(values, self.angles_.phi_)
-        columns = self.memory_.columns(qubits)
-        cross, whitened = self.recent_.project(qubits, in_turn=len(y) > 0)
-        scores = np.zeros((len(X), len(HEADS), self.classes_))
-        scores[:, LONG] = columns @ self.memory_.weights_
-        scores[:, RECENT] = self.recent_.predict(whitened)
-        if self.categories_.is_used:
-            scores[:, CATEGORIES] = self._category_scores(X, y)
-        return Forward(values, qubits, columns, cross, whitened, scores)
-
-    def _forward_row(self, X: np.ndarray, y: np.ndarray) -> OneRow:
-        """Score one row as `_forward` does, in arrays that the next row overwrites."""
-        if self._one_row is None:
-            heads = self.encoding_, self.angles_.phi_, self.memory_, self.recent_, self.columns_
-            self._one_row = OneRow(*heads)
-        row = self._one_row
-        row.score(X)
-        if self.categories_.is_used:
-            row.scores[:, CATEGORIES] = self._category_scores(X, y)
-        return row
-
-    def _votes(self, X: np.ndarray) -> np.ndarray:
-        if self._forest is None:
-            self._forest = Forest(self._tree_rows, self.concept_start_, self.seed_)
-        return self._forest.predict(self.history_, X, self.classes_)
-
-    def _final(
-        self, X: np.ndarray, forward: Forward | OneRow, late: bool
-    ) -> tuple[Answers, np.ndarray]:
-        """Return the answers of the prompt or the late combiner, and the scores that it weighed."""
-        scores, balanced = forward.scores, self.balanced
-        p, choices = self.combiner_.combine(
-            scores, forward.values, NO_LABELS, NONE_SERVED, balanced
-        )
-        if late:
-            votes = self._votes(X)
-            has_categories = self.categories_.is_used
-            scores, p, choices = self.late_.predict(
-                scores, votes, self.counts, has_categories, balanced
-            )
-        return Answers(p, choices), scores.astype(np.float32)
-
-    def _learn_block(self, X: np.ndarray, y: np.ndarray, notes: Sequence[Note]) -> Answers:
-        """Learn from rows that all lie in the current epoch."""
-        if self._one_row:
-            self._one_row.scored = None
-        forward = self._forward(X, y)
-        _, qubits, columns, cross, whitened, scores = forward
-        held = self.recent_.count_
-        self.columns_[held : held + len(y)] = columns
-        errors = (y[:, None] == np.arange(self.classes_)) - scores[:, LONG] - scores[:, RECENT]
-        scores[:, RECENT] += self.recent_.extend(qubits, cross, whitened, errors)
-        return self._learn_scored(X, y, notes, forward)
-
-    def _learn_scored(
-        self, X: np.ndarray, y: np.ndarray, notes: Sequence[Note], forward: Forward | OneRow
-    ) -> Answers:
-        """Train the combiners on rows that the heads have scored, and add them to the history."""
-        served = self._judge(y, notes)
-        answers = self.combiner_.combine(forward.scores, forward.values, y, served, self.balanced)
-        self.history_.append(X, y, notes)
-        self.rows_ += len(y)
-        return Answers(*answers)
-
-    def _judge(self, y: np.ndarray, notes: Sequence[Note]) -> np.ndarray:
-        """Train the late combiner on served scores. Returns those for the prompt combiner."""
-        served = NONE_SERVED
-        for i, note in enumerate(notes):
-            if not len(note.scores):
-                continue
-            if note.is_late:
-                self.late_.learn(note.scores, int(y[i]))
-                continue
-            if not len(served):
-                served = np.full((len(y), len(HEADS), self.classes_), np.nan)
-            served[i] = widen(note.scores, self.classes_)
-        return served
-
-    def _joined(self, parts: list[Answers]) -> Answers:
-        parts = [Answers(np.zeros((0, self.classes_)), NO_LABELS), *parts]
-        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _generator(self) -> np.random.Generator:
-        """Return a generator seeded by the epoch, so that a reloaded model draws the same."""
-        return np.random.default_rng([self.seed_, self.epoch_start_])
+    def _relearn(self, position: int, end: int) -> int:
+        """Go back to a checkpoint up to `position`, and learn on to `end`. Returns the rows."""
+        checkpoints = self.revisions_.checkpoints_
+        del checkpoints[self.revisions_.last_before(position) + 1 :]
+        start = checkpoints[-1]["epoch_start_"]
+        X, notes, scores = self.revisions_.revised(start, end)
+        blank = Engine(self.preset, self.backend, balanced=self.balanced, seed=self.seed_)
+        blank.load_state_dict(checkpoints[-1])
+        kept = {
+            name: getattr(self, name) for name in ("history_", "revisions_", "kinds_", "classes_")
+        }
+        vars(self).update(vars(blank) | kept)
+        self.history_.end = start
+        self.add_features([])
+        self.add_classes(self.classes_)
+        if start:
+            with one_thread():
+                self._refresh()
+        if len(X):
+            self.learn(widen(X, len(self.kinds_), np.nan), notes, widen(scores, self.classes_))
+        return len(X)
 
     def _end_epoch(self) -> None:
-        """Look for a reversal, and solve the memory again."""
-        size = self.rows_ - self.epoch_start_
-        X, _ = self.history_.rows(self.epoch_start_, self.rows_)
-        self.epoch_start_ = self.rows_
-        later = (end for end in EARLY_EPOCH_ENDS if end > self.rows_)
-        self.epoch_end_ = next(later, (self.rows_ // self.preset.epoch + 1) * self.preset.epoch)
+        """Look for a reversal, solve the memory again, and update the trees."""
+        start, self.epoch_start_ = self.epoch_start_, self.rows
+        size = self.rows - start
+        later = (end for end in EARLY_EPOCH_ENDS if end > self.rows)
+        self.epoch_end_ = next(later, (self.rows // EPOCH + 1) * EPOCH)
+        X, _ = self.history_.rows(start, self.rows)
+        is_there = np.isfinite(X)
+        is_new = is_there.any(0) & (self.since_ == UNSEEN)
+        self.since_[is_new] = start + is_there.argmax(0)[is_new]
         held = self.recent_.count_
-        columns = self.columns_[held - size : held]
-        targets = self._targets(size)
-
-        delay = self.history_.notes[-1].delay
+        columns, targets = self.columns_[held - size : held], self._targets(size)
+        delay = self.history_.held_notes[-size:, LAG].mean()
         scores = columns @ self.memory_.weights_
-        if (start := self.reversals_.find(scores, targets, self.rows_, delay)) is not None:
-            self.concept_start_ = start
-            self.refresh_at_ = 0
-            self._forest = None
-
-        if self.rows_ >= self.refresh_at_ or self.encoding_.lacks(X, self.categorical_):
+        if (reversal := self.reversals_.find(scores, targets, self.rows, delay)) is not None:
+            self.concept_start_, self.refresh_at_ = reversal, 0
+            self.booster_ = Booster(self.preset.sample)
+        is_due = self.rows >= self.refresh_at_ or is_new.any()
+        if is_due or self.encoding_.lacks_level(X, self.kinds_):
             self._keep_checkpoint()
             self._refresh()
             return
         self.memory_.add(columns, targets)
         self.memory_.solve()
-        kept = min(held, self.preset.recent)
+        kept = min(held, EPOCH)
         self.columns_[:kept] = self.columns_[held - kept : held]
         self.recent_.keep(self._residuals(kept))
+        self._boost(size)
 
     def _keep_checkpoint(self) -> None:
-        """Add a checkpoint if one is due, and drop the rows that no replay or tree can need."""
-        if self.revisions_.wants_checkpoint(self.rows_):
-            self.revisions_.checkpoints_.append(self.checkpoint())
-            oldest = self.revisions_.forget_before(self.rows_ - self.reach)
-            needed = min(oldest - self.preset.buffer, self.rows_ - self._tree_rows)
-            self.history_.drop_before(needed)
+        """Add a checkpoint if one is due, and drop the rows that no replay can need."""
+        checkpoints = self.revisions_.checkpoints_
+        if self.rows >= checkpoints[-1]["epoch_start_"] + replay.CHECKPOINT_ROWS:
+            checkpoints.append(self.checkpoint())
+            oldest = self.revisions_.forget_before(self.rows - self.reach)
+            self.history_.drop_before(oldest - max(self._tree_rows, self.preset.buffer) - EPOCH)
 
     def _refresh(self) -> None:
         """Renew the encoding, φ and the anchors, and relearn the buffer under them."""
-        preset = self.preset
-        age = self.rows_ - self.concept_start_
-        rng = self._generator()
-        self.refresh_at_ = self.rows_ + min(preset.refresh, max(1, int(REFRESH_GROWTH * age)))
-
-        X, y = self.buffer
-        self._one_row = None
-
-        earlier = self.encoding_.fit(X, self.categorical_)
+        age = self.rows - self.concept_start_
+        rng = np.random.default_rng([self.seed_, self.rows, 0])
+        self.refresh_at_ = self.rows + min(MAX_REFRESH_ROWS, max(1, int(REFRESH_GROWTH * age)))
+        X, y = self.history_.rows(self.rows - self.preset.buffer, self.rows)
+        X = widen(X, len(self.kinds_), np.nan)
+        self.categories_.choose_terms(X, y, self.kinds_)
+        earlier = self.encoding_.fit(X, y, self.kinds_)
         self.combiner_.follow(earlier)
         self.angles_.follow(earlier, self.encoding_.varies_)
-        values = self.encoding_(X[-age:])
-        y = y[-age:]
+        values, y = self.encoding_(X[-age:]), y[-age:]
         if len(y) >= MIN_ROWS_FOR_ANGLES:
-            self.angles_.train(values, y, self.encoding_.varies_, preset.steps, rng)
-
+            self.angles_.train(values, y, self.encoding_.varies_, self.preset.steps, rng)
         qubits = states(values, self.angles_.phi_)
-        anchors = choose_anchors(values, preset.anchors, rng)
+        anchors = choose_anchors(values, self.preset.anchors, rng)
         self.memory_.reset(states(anchors, self.angles_.phi_), self.classes_)
         self.memory_.add_states(qubits, self._targets(len(y)))
         self.memory_.solve()
-
-        kept = min(len(y), preset.recent)
-        self.columns_ = np.zeros((self.recent_.capacity, len(anchors)))
+        kept = min(len(y), EPOCH)
+        self.columns_ = np.zeros((2 * EPOCH, len(anchors)))
         latest = qubits[:, :, -kept:].copy()
         self.columns_[:kept] = self.memory_.columns(latest)
         self.recent_.reset(latest, self._residuals(kept))
+        self._boost(self.rows)  # all count as new, so that a replay need not know their sums
+
+    def _boost(self, new: int) -> None:
+        history = self.history_
+        span = history.span(max(self.rows - self._tree_rows, self.concept_start_), self.rows)
+        rng = np.random.default_rng([self.seed_, self.rows, 1])
+        history.make_room(EPOCH, len(self.kinds_), self.classes_, len(self.categories_.inputs_))
+        self.booster_.update(
+            history.inputs[span], history.y[span], len(self.categories_.inputs_), new, rng
+        )
+        self.prepare()
 
     def _targets(self, rows: int) -> np.ndarray:
-        """Return the buffer's last labels, one-hot (rows, K)."""
-        return (self.buffer[1][-rows:, None] == np.arange(self.classes_)).astype(float)
+        """Return the last labels, one-hot (rows, K)."""
+        y = self.history_.rows(self.rows - rows, self.rows)[1]
+        return (y[:, None] == np.arange(self.classes_)).astype(float)
 
     def _residuals(self, rows: int) -> np.ndarray:
         """Return the long memory's errors (rows, K) on the recent head's rows."""

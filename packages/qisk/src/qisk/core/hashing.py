@@ -19,10 +19,10 @@ def mix(key: np.uint64) -> np.uint64:
 
 
 @compiled()
-def row_key(x: np.ndarray) -> int:
-    """The hash of a row (d,). Missing values do not count, so a new column changes no hash."""
+def row_key(X: np.ndarray, i: int) -> int:
+    """The hash of row `i`. Missing values do not count, so a new column changes no hash."""
     key = np.uint64(0)
-    for j in range(len(x)):
-        if math.isfinite(x[j]):
-            key = mix((key ^ np.float64(x[j]).view(np.uint64)) + np.uint64(j) * _GOLDEN)
+    for j in range(X.shape[1]):
+        if math.isfinite(X[i, j]):
+            key = mix((key ^ np.float64(X[i, j]).view(np.uint64)) + np.uint64(j) * _GOLDEN)
     return np.int64(key)  # type: ignore[return-value]

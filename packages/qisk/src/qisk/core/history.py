@@ -1,122 +1,83 @@
 """The rows that the engine has learned, in order. Refits and replays read them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from .state import Stateful, pack_arrays, unpack_arrays, widen
+from .heads import HEADS
+from .state import Stateful, widen
+from .trees import MISSING
 
-NO_SCORES = np.zeros((0, 0), np.float32)
-SPARE_ROWS = 500  # allocated at a time, besides a quarter of those held
-
-
-class Note(NamedTuple):
-    """How a learned row was served.
-
-    Attributes:
-        serial: The row's place in the stream.
-        delay: How many rows late labels were coming when this one was learned, on average.
-        scores: The heads' scores (H, K) when the row was answered, if a combiner learns from them.
-        is_late: Whether the late combiner answered the row.
-        lag: How many other rows were learned between this row's answer and its label.
-    """
-
-    serial: int
-    delay: float = 0.0
-    scores: np.ndarray = NO_SCORES
-    is_late: bool = False
-    lag: int = 0
+# The columns of a row's note, which says how the row was served and learned:
+#   SERIAL: its place in the stream.
+#   TURN: its place among the labels. A label that is withdrawn and given again keeps its turn.
+#   LAG: how many other labels were learned between its answer and its label.
+#   IS_FRESH: whether the labels of the rows just before it were known at its answer.
+#   FIRST_LABEL, LABEL: its label as it was first learned, and as it now stands.
+NOTE = SERIAL, TURN, LAG, IS_FRESH, FIRST_LABEL, LABEL = range(6)
+_COLUMNS = ("X", "y", "notes", "scores", "inputs")
 
 
 class History(Stateful):
-    """Holds the rows at positions `start_` up to `end`. A position counts the rows before it."""
+    """Holds the rows at positions `start` up to `end`. A position counts the rows before it.
+
+    Each array begins at `start`, and ends in spare room.
+
+    Attributes:
+        X, y: The rows (n, d) and the labels that the heads have learned.
+        notes: See `NOTE`.
+        scores: The heads' scores (n, H, K) behind each answer; zeros where a replay can tell them.
+        inputs: What the boosted trees read of each row (n, f).
+    """
 
     def __init__(self) -> None:
-        self.start_ = 0
-        self.notes: list[Note] = []
-        self._X = np.zeros((0, 0))
-        self._y = np.zeros(0, np.int64)
-        self._positions: dict[int, int] = {}  # by serial, filled when first needed
+        self.start = self.end = 0
+        self.X = np.zeros((0, 0))
+        self.y = np.zeros(0, np.int64)
+        self.notes = np.zeros((0, len(NOTE)), np.int64)
+        self.scores = np.zeros((0, len(HEADS), 0), np.float32)
+        self.inputs = np.zeros((0, 0), np.float32)
 
-    @property
-    def end(self) -> int:
-        return self.start_ + len(self.notes)
+    def make_room(self, rows: int, features: int, classes: int, inputs: int) -> None:
+        """Have room for so many more `rows`, of these widths."""
+        self.X = widen(self.X, features, np.nan)
+        self.scores = widen(self.scores, classes)
+        self.inputs = widen(self.inputs, inputs, MISSING)
+        if (total := self.end - self.start + rows) > len(self.y):
+            for name in _COLUMNS:
+                held = getattr(self, name)
+                spare = np.zeros((total + total // 4 - len(held), *held.shape[1:]), held.dtype)
+                setattr(self, name, np.concatenate([held, spare]))
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and labels from position `start_` on, followed by spare room."""
-        return self._X, self._y
-
-    def add_features(self, width: int) -> None:
-        self._X = widen(self._X, width, np.nan)
-
-    def append(self, X: np.ndarray, y: np.ndarray, notes: Sequence[Note]) -> None:
-        held = len(self.notes)
-        total = held + len(y)
-        if total > len(self._y):
-            extra = total + total // 4 + SPARE_ROWS - len(self._y)
-            self._X = np.pad(self._X, ((0, extra), (0, 0)))
-            self._y = np.pad(self._y, (0, extra))
-        self._X[held:total] = X
-        self._y[held:total] = y
-        if self._positions:
-            self._positions |= {note.serial: i for i, note in enumerate(notes, self.end)}
-        self.notes += notes
+    def span(self, start: int, end: int) -> slice:
+        """Return where the rows between two positions lie, less any that were dropped."""
+        return slice(max(start - self.start, 0), max(end - self.start, 0))
 
     def rows(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return views of the rows and labels between two positions, less any dropped ones."""
-        held = slice(max(start - self.start_, 0), max(end - self.start_, 0))
-        return self._X[held], self._y[held]
+        """Return views of the rows and labels between two positions."""
+        span = self.span(start, end)
+        return self.X[span], self.y[span]
 
-    def note(self, position: int) -> Note:
-        return self.notes[position - self.start_]
+    @property
+    def held_notes(self) -> np.ndarray:
+        return self.notes[: self.end - self.start]
 
-    def position(self, serial: int) -> int | None:
-        """Return the position at which a row was last learned; None if it has been dropped."""
-        if not self._positions:
-            self._positions = {note.serial: i for i, note in enumerate(self.notes, self.start_)}
-        return self._positions.get(serial)
+    def as_served(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return copies of a row and of its scores."""
+        return self.X[position - self.start].copy(), self.scores[position - self.start].copy()
 
     def drop_before(self, position: int) -> None:
-        if (dropped := position - self.start_) > 0:
-            X, y = self.rows(position, self.end)
-            self._X[: len(y)] = X
-            self._y[: len(y)] = y
-            del self.notes[:dropped]
-            self.start_ = position
-            self._positions = {}
-
-    def cut(self, position: int) -> tuple[np.ndarray, np.ndarray, list[Note]]:
-        """Remove the rows from `position` on, and return them with their labels and notes."""
-        X, y = self.rows(position, self.end)
-        notes = self.notes[position - self.start_ :]
-        del self.notes[position - self.start_ :]
-        self._positions = {}
-        return X.copy(), y.copy(), notes
+        if position > self.start:
+            span = self.span(position, self.end)
+            for name in _COLUMNS:
+                held = getattr(self, name)
+                held[: self.end - position] = held[span]
+            self.start = position
 
     def state_dict(self) -> dict[str, Any]:
-        X, y = self.rows(self.start_, self.end)
-        return {
-            "start": self.start_,
-            "X": X,
-            "y": y,
-            "serials": np.array([note.serial for note in self.notes], np.int64),
-            "delays": np.array([note.delay for note in self.notes]),
-            "scores": pack_arrays([note.scores for note in self.notes], 2),
-            "is_late": np.array([note.is_late for note in self.notes], bool),
-            "lags": np.array([note.lag for note in self.notes], np.int64),
-        }
+        held = {name: getattr(self, name)[: self.end - self.start].copy() for name in _COLUMNS}
+        return {"start": self.start, "end": self.end, **held}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.start_ = state["start"]
-        self._X = state["X"]
-        self._y = state["y"]
-        columns = (
-            state["serials"].tolist(),
-            state["delays"].tolist(),
-            unpack_arrays(state["scores"]),
-            state["is_late"].tolist(),
-            state["lags"].tolist(),
-        )
-        self.notes = list(map(Note, *columns))
+        vars(self).update({name: state[name] for name in ("start", "end", *_COLUMNS)})

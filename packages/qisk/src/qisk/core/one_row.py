@@ -1,7 +1,7 @@
-"""The kernel heads' work for a single row, in one compiled call on arrays that are reused.
+"""All the work for a row, in one compiled call: each head scores it, and then learns its label.
 
-The results equal those of the engine's blocks. For one row, the dozen NumPy calls of a block would
-cost more than the arithmetic.
+For one row, NumPy's calls would cost more than the arithmetic. A block is a loop over its rows, so
+blocks of any size give the same model. Each head's state comes as a tuple of arrays.
 """
 
 import math
@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 
 from . import memory, recent
-from .backend import fill_fidelity, fill_states
-from .combiner import HEADS, LONG, RECENT
+from .backend import fill_fidelity
+from .boosting import score_boosted
+from .category_weights import fill_inputs, learn_categories, score_categories
+from .combiner import learn_own_heads, learn_weights, score_own_heads, weigh
 from .compiled import compiled
-from .encoding import Encoding, encode
+from .encoding import encode
+from .heads import BOOSTED, CATEGORIES, FOREST, LONG, RECENT, SHARES
+from .history import IS_FRESH, LABEL, LAG
+from .trees import vote
 
 # As plain integers, Numba would compile `fill_fidelity` once more for each value.
 LONG_SCALES: Any = np.int64(memory.SCALES)
@@ -21,33 +26,19 @@ RECENT_SCALES: Any = np.int64(recent.SCALES)
 NOISE = recent.NOISE
 
 
-@compiled(fastmath={"reassoc", "contract"})
-def _score(
-    X: np.ndarray,
-    n: int,
-    values: np.ndarray,
-    qubits: np.ndarray,
-    scores: np.ndarray,
-    source: np.ndarray,
-    table: np.ndarray,
-    phi: np.ndarray,
-    anchors: np.ndarray,
-    weights: np.ndarray,
-    columns: np.ndarray,
-    time: np.ndarray,
-    states: np.ndarray,
-    kernel: np.ndarray,
-    factor: np.ndarray,
-    solved: np.ndarray,
+@compiled(fastmath={"reassoc", "contract"}, inner=True)
+def _score_kernels(
+    long: tuple[Any, ...], latest: tuple[Any, ...], x: np.ndarray, n: int, out: np.ndarray
 ) -> None:
-    """Fill `values` and `scores` for a row, and write the row after the recent head's `n` rows."""
-    encode(X, source, table, values)
-    fill_states(values, phi, qubits)
+    """Fill the lines LONG and RECENT of a row's scores, and write it after the `n` recent rows."""
+    values, qubits, source, table, phi, anchors, weights, columns = long
+    time, states, kernel, factor, solved = latest
+    encode(x, source, table, values)
+    for j in range(len(phi)):
+        qubits[0, j, 0] = states[0, j, n] = math.cos(values[j] * phi[j] / 2)
+        qubits[1, j, 0] = states[1, j, n] = math.sin(values[j] * phi[j] / 2)
     fill_fidelity(qubits, anchors, anchors.shape[2], LONG_SCALES, columns[n:])
     fill_fidelity(qubits, states, n, RECENT_SCALES, kernel[n:])
-    for j in range(len(phi)):
-        states[0, j, n] = qubits[0, j, 0]
-        states[1, j, n] = qubits[1, j, 0]
     variance = kernel[n, n] = 1 + NOISE
     for i in range(n):  # the next row of the Cholesky factor
         kernel[n, i] = rest = kernel[n, i] * time[n, i]
@@ -56,56 +47,97 @@ def _score(
         factor[n, i] = entry = rest / factor[i, i]
         variance -= entry * entry
     factor[n, n] = root = math.sqrt(variance)
-    for k in range(scores.shape[2]):
-        long = residual = 0.0
+    for k in range(out.shape[1]):
+        score = residual = 0.0
         for i in range(len(weights)):
-            long += columns[n, i] * weights[i, k]
+            score += columns[n, i] * weights[i, k]
         for i in range(n):
             residual += factor[n, i] * solved[i, k]
-        scores[0, LONG, k] = long
-        scores[0, RECENT, k] = residual
-        solved[n, k] = -(long + residual) / root  # `learn` adds the label's part
+        out[LONG, k], out[RECENT, k] = score, residual
+        solved[n, k] = -(score + residual) / root  # learning adds the label's part
 
 
-class OneRow:
-    """Refers to the heads' arrays, so it is valid until a refresh or a new class replaces them.
+@compiled()
+def run_rows(
+    X: np.ndarray,
+    notes: np.ndarray,
+    scores: np.ndarray,
+    p: np.ndarray,
+    choices: np.ndarray,
+    fresh: int,
+    held: int,
+    end: int,
+    is_scored: bool,
+    balanced: bool,
+    heads: tuple[Any, ...],
+) -> None:
+    """Answer rows (n, d). If they have `notes`, learn each one's label after its answer.
 
-    Attributes:
-        values: The last scored row (1, q), standardised.
-        scores: The heads' scores (1, H, K) for that row.
-        scored: That row's bytes, until the heads change. A row that is predicted and then learned
-            is scored only once.
+    Args:
+        X: The rows.
+        notes: Their notes for the history, or none.
+        scores: The scores (n, H, K) of an earlier answer. Those of all zeros are filled in.
+        p: Gets the probabilities (n, K).
+        choices: Gets the chosen classes.
+        fresh: How many of the first rows are fresh, if there are no notes.
+        held: How many rows the recent head holds.
+        end: Where the history's spare room begins.
+        is_scored: Whether the kernel heads have just scored this one row.
+        balanced: Whether to choose as if all classes were equally common.
+        heads: See `Engine.prepare`.
     """
+    long, latest, categories, booster, forest, combiner, history, now = heads
+    values, factor, solved, cursor, inputs = long[0], latest[3], latest[4], combiner[3], history[4]
+    has_categories = len(categories[1]) > 0
+    for i in range(len(X)):
+        x, own, seen = X[i], scores[i], cursor[1]
+        is_new = own[SHARES, 0] == 0
+        if not is_scored:
+            _score_kernels(long, latest, x, held, now)
+        score_own_heads(combiner, values, now)
+        if has_categories:
+            score_categories(categories, x, seen, now[CATEGORIES])
+        fill_inputs(categories, x, seen if has_categories else 0, inputs[end])
+        if is_new and seen:
+            for k in range(seen):
+                for h in range(len(own)):
+                    own[h, k] = now[h, k]
+                own[BOOSTED, k] = own[SHARES, k] * (len(booster[3]) == 0)
+                own[FOREST, k] = own[SHARES, k] * (len(forest[0]) == 0)
+                own[CATEGORIES, k] = now[CATEGORIES if has_categories else SHARES, k]
+            score_boosted(booster, inputs, end, own[BOOSTED])
+            vote(forest, x, own[FOREST])
+        is_fresh = (is_new or notes[i, IS_FRESH] > 0) if len(notes) else i < fresh
+        choices[i] = weigh(combiner, own, is_fresh, balanced, p[i])
+        if len(notes):
+            label = notes[i, LABEL]
+            learn_weights(combiner, own, is_fresh, label)
+            learn_own_heads(combiner, values, label)
+            if has_categories:
+                learn_categories(categories, cursor[1], label)
+            solved[held, label] += 1 / factor[held, held]
+            # A replay can work out the scores of a row that was answered just before its label.
+            is_kept = not is_new and (notes[i, LAG] > 0 or not is_fresh)
+            _remember(history, end, x, notes[i], own, is_kept)
+            held += 1
+            end += 1
 
-    def __init__(
-        self,
-        encoding: Encoding,
-        phi: np.ndarray,
-        long: memory.LongMemory,
-        latest: recent.Recent,
-        columns: np.ndarray,
-    ) -> None:
-        self.values = np.zeros((1, len(phi)))
-        self.scores = np.zeros((1, len(HEADS), long.weights_.shape[1]))
-        self.scored: bytes | None = None
-        self._recent = latest
-        self._arrays = (
-            *(self.values, np.zeros((2, len(phi), 1)), self.scores),
-            *(encoding.source_, encoding.table_, phi, long.anchors_, long.weights_, columns),
-            *(recent.time_kernel(latest.capacity), latest.states_, latest.kernel_),
-            *(latest.factor_, latest.solved_),
-        )
 
-    def score(self, X: np.ndarray) -> None:
-        """Score a row (1, d) by the long memory and the recent head."""
-        if (row := X.tobytes()) != self.scored:
-            _score(X, self._recent.count_, *self._arrays)
-            self.scored = row
-
-    def learn(self, label: int) -> None:
-        """Add the last scored row to the recent head."""
-        head = self._recent
-        n = head.count_
-        head.solved_[n, label] += 1 / head.factor_[n, n]
-        head.count_ = n + 1
-        self.scored = None
+@compiled(inner=True)
+def _remember(
+    history: tuple[Any, ...],
+    end: int,
+    x: np.ndarray,
+    note: np.ndarray,
+    own: np.ndarray,
+    is_kept: bool,
+) -> None:
+    X, y, notes, scores, _ = history
+    y[end] = note[LABEL]
+    for j in range(len(x)):
+        X[end, j] = x[j]
+    for j in range(len(note)):
+        notes[end, j] = note[j]
+    for h in range(len(own)):
+        for k in range(own.shape[1]):
+            scores[end, h, k] = own[h, k] if is_kept else 0.0

@@ -1,7 +1,7 @@
 """The recent head: an exact Gaussian process on the long memory's latest errors.
 
-Its kernel is the fidelity times a kernel of time. Each new row extends one Cholesky factor, and a
-block's factor gives every row's prediction from exactly the rows before it.
+Its kernel is the fidelity times a kernel of time. Each new row extends one Cholesky factor; see
+`one_row`. At the end of an epoch, the oldest rows leave and the rest are factored again.
 """
 
 from functools import cache
@@ -46,8 +46,11 @@ class Recent(Stateful):
     def reset(self, states: np.ndarray, residuals: np.ndarray) -> None:
         """Hold these rows, with states (2, q, n), under a new encoding."""
         self.states_ = np.zeros((2, states.shape[1], self.capacity))
-        self.count_ = 0
-        self._store(states, np.zeros((len(residuals), 0)), self._among(states))
+        self.count_ = n = len(residuals)
+        self.states_[:, :, :n] = states
+        kernel = self.backend.kernel(states, states, n, SCALES) * time_kernel(self.capacity)[:n, :n]
+        np.fill_diagonal(kernel, 1 + NOISE)
+        self.kernel_[:n, :n] = kernel
         self.keep(residuals)
 
     def keep(self, residuals: np.ndarray) -> None:
@@ -61,48 +64,3 @@ class Recent(Stateful):
         self.factor_[:n, :n] = factor
         self.count_ = n
         self.solved_[:n] = self.backend.solve_rows(factor, residuals.T.copy()).T
-
-    def project(self, states: np.ndarray, *, in_turn: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return the kernel of new rows against the held rows, and L⁻¹ times it; both (b, n).
-
-        With `in_turn`, the new rows are successive. Otherwise each one counts as the next row.
-        """
-        n = self.count_
-        cross = self.backend.kernel(states, self.states_, n, SCALES)
-        cross *= time_kernel(self.capacity)[n : n + (len(cross) if in_turn else 1), :n]
-        return cross, self.backend.solve_rows(self.factor_, cross)
-
-    def predict(self, whitened: np.ndarray) -> np.ndarray:
-        """Return the predicted residuals (b, K), given the second result of `project`."""
-        return whitened @ self.solved_[: self.count_]
-
-    def extend(
-        self, states: np.ndarray, cross: np.ndarray, whitened: np.ndarray, innovations: np.ndarray
-    ) -> np.ndarray:
-        """Add rows whose residuals exceed `predict` by `innovations` (b, K).
-
-        Returns what the earlier rows of the block add to each row's prediction.
-        """
-        n = self.count_
-        new = slice(n, n + len(cross))
-        self.factor_[new, :n] = whitened
-        among = self._among(states)
-        self._store(states, cross, among)
-        self.backend.add_gram(among, 1, whitened.T, sign=-1)
-        self.factor_[new, new] = factor = self.backend.cholesky(among)
-        self.solved_[new] = self.backend.solve_rows(factor, innovations.T.copy()).T
-        return np.tril(factor, -1) @ self.solved_[new]
-
-    def _among(self, states: np.ndarray) -> np.ndarray:
-        b = states.shape[2]
-        kernel = self.backend.kernel(states, states, b, SCALES) * time_kernel(self.capacity)[:b, :b]
-        np.fill_diagonal(kernel, 1 + NOISE)
-        return kernel
-
-    def _store(self, states: np.ndarray, cross: np.ndarray, among: np.ndarray) -> None:
-        old = slice(self.count_)
-        new = slice(self.count_, self.count_ + len(cross))
-        self.states_[:, :, new] = states
-        self.kernel_[new, old] = cross  # only the lower half is read
-        self.kernel_[new, new] = among
-        self.count_ = new.stop

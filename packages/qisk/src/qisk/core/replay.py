@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .history import NO_SCORES, History, Note
+from .history import FIRST_LABEL, LABEL, LAG, SERIAL, TURN, History
 from .state import Stateful
 
 WITHDRAWN = -1
@@ -23,7 +23,7 @@ MIN_COOLDOWN = 4000
 COOLING_PER_CHANGE = 100
 COOLING_PER_ROW = 2
 # If MISLED_LABELS of the MISLED_ROWS labels before an answer were wrong, the heads were misled.
-# A replay does not train the combiners on that answer's scores.
+# A replay scores that row afresh.
 MISLED_LABELS = 20
 MISLED_ROWS = 2000
 
@@ -34,73 +34,62 @@ def reach(features: int) -> int:
 
 
 class Revisions(Stateful):
-    """The changes that wait for the next replay."""
+    """Changes the history's notes, and knows from where the next replay must go."""
 
-    def __init__(self) -> None:
-        self.checkpoints_: list[dict[str, Any]] = []  # oldest first; each has its "rows_"
-        self.labels_: list[tuple[int, int]] = []  # a position, and its new label or WITHDRAWN
-        self.sort_from_: int | None = None  # a serial; later rows return to the stream's order
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.checkpoints_: list[dict[str, Any]] = []  # oldest first; each has its "epoch_start_"
+        self.changed_: int | None = None  # the first position whose note has changed
         self.cooldown_ = 0
 
-    @property
-    def are_pending(self) -> bool:
-        return bool(self.labels_) or self.sort_from_ is not None
+    def is_due(self, rows: int) -> bool:
+        """Whether to replay before so many more rows are answered."""
+        self.cooldown_ -= COOLING_PER_ROW * rows
+        return self.changed_ is not None and self.cooldown_ <= 0
 
     def relabel(self, position: int, label: int) -> None:
-        self.labels_.append((position, label))
-        self.cooldown_ -= COOLING_PER_CHANGE
+        """Change a row's label, or withdraw it with WITHDRAWN."""
+        self.history.notes[position - self.history.start, LABEL] = label
+        self._note_change(position)
 
-    def sort_from(self, serial: int) -> None:
-        self.sort_from_ = serial if self.sort_from_ is None else min(serial, self.sort_from_)
-        self.cooldown_ -= COOLING_PER_CHANGE
+    def restore(self, turns: list[int]) -> None:
+        """Have the rows with these turns, which were learned last, go back to their places."""
+        is_later = self.history.held_notes[:, TURN] >= min(turns)
+        self._note_change(self.history.start + int(is_later.argmax()), len(turns))
 
-    def note_rows(self, rows: int) -> None:
-        self.cooldown_ -= COOLING_PER_ROW * rows
-
-    def wants_checkpoint(self, rows: int) -> bool:
-        return rows >= self.checkpoints_[-1]["rows_"] + CHECKPOINT_ROWS
+    def sort_from(self, serial: int, changes: int) -> None:
+        """Have the rows from `serial` on take their turns in the order that they were served."""
+        notes = self.history.held_notes
+        later = np.flatnonzero(notes[:, SERIAL] >= serial)
+        notes[later[np.argsort(notes[later, SERIAL])], TURN] = np.sort(notes[later, TURN])
+        if len(later):
+            self._note_change(self.history.start + int(later[0]), changes)
 
     def forget_before(self, position: int) -> int:
-        """Drop the checkpoints that a replay from `position` needs no more.
+        """Drop the checkpoints that no replay from `position` needs. Returns the oldest's place."""
+        position = position if self.changed_ is None else min(position, self.changed_)
+        del self.checkpoints_[: self.last_before(position)]
+        return int(self.checkpoints_[0]["epoch_start_"])
 
-        Returns the position of the oldest checkpoint that stays.
-        """
-        position = min([position, *(changed for changed, _ in self.labels_)])
-        del self.checkpoints_[: self._last_before(position)]
-        return int(self.checkpoints_[0]["rows_"])
-
-    def apply(self, history: History) -> tuple[dict[str, Any], np.ndarray, np.ndarray, list[Note]]:
-        """Cut `history` back to a checkpoint. Returns it, and the revised rows that follow it."""
-        changed = [position for position, _ in self.labels_]
-        if self.sort_from_ is not None:
-            serials = np.array([note.serial for note in history.notes])
-            changed.append(history.start_ + int(np.argmax(serials >= self.sort_from_)))
-        del self.checkpoints_[self._last_before(min(changed)) + 1 :]
-        checkpoint = self.checkpoints_[-1]
-
-        X, y, notes = history.cut(checkpoint["rows_"])
-        for position, label in self.labels_:
-            y[position - checkpoint["rows_"]] = label
-        for i in self._misled(notes, checkpoint["rows_"]):
-            notes[i] = notes[i]._replace(scores=NO_SCORES)
-        kept = np.flatnonzero(y != WITHDRAWN).tolist()
-        if self.sort_from_ is not None:
-            kept.sort(key=lambda i: notes[i].serial)
-
-        self.labels_ = []
-        self.sort_from_ = None
-        self.cooldown_ = len(kept) + MIN_COOLDOWN
-        return checkpoint, X[kept], y[kept], [notes[i] for i in kept]
-
-    def _misled(self, notes: list[Note], start: int) -> list[int]:
-        """Return the rows that were answered after many wrong labels. They begin at `start`."""
-        wrong = np.sort([position for position, _ in self.labels_])
-        answered_at = start + np.arange(len(notes)) - [note.lag for note in notes]
-        seen = np.searchsorted(wrong, answered_at) - np.searchsorted(
-            wrong, answered_at - MISLED_ROWS
-        )
-        return np.flatnonzero(seen >= MISLED_LABELS).tolist()
-
-    def _last_before(self, position: int) -> int:
+    def last_before(self, position: int) -> int:
         """Return the index of the last checkpoint up to `position`, or else of the oldest."""
-        return max(sum(each["rows_"] <= position for each in self.checkpoints_) - 1, 0)
+        return max(sum(each["epoch_start_"] <= position for each in self.checkpoints_) - 1, 0)
+
+    def revised(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return copies of the rows, notes and scores between two positions, as they now stand."""
+        history = self.history
+        span = history.span(start, end)
+        notes = history.notes[span]
+        kept = np.flatnonzero(notes[:, LABEL] != WITHDRAWN)
+        kept = kept[np.argsort(notes[kept, TURN], kind="stable")]
+        notes, scores = notes[kept], history.scores[span][kept]
+        held = history.held_notes[history.held_notes[:, LABEL] != WITHDRAWN]
+        wrong = np.sort(held[held[:, LABEL] != held[:, FIRST_LABEL], TURN])
+        answered = notes[:, TURN] - notes[:, LAG]
+        seen = np.searchsorted(wrong, answered) - np.searchsorted(wrong, answered - MISLED_ROWS)
+        scores[seen >= MISLED_LABELS] = 0
+        return history.X[span][kept], notes, scores
+
+    def _note_change(self, position: int, changes: int = 1) -> None:
+        self.changed_ = position if self.changed_ is None else min(position, self.changed_)
+        self.cooldown_ -= COOLING_PER_CHANGE * changes

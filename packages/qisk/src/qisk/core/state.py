@@ -12,21 +12,22 @@ def widen(array: np.ndarray, size: int, fill: float = 0.0) -> np.ndarray:
     extra = size - array.shape[-1]
     if extra <= 0:
         return array
-    return np.concatenate([array, np.full((*array.shape[:-1], extra), fill)], axis=-1)
+    return np.concatenate([array, np.full((*array.shape[:-1], extra), fill, array.dtype)], -1)
 
 
-def pack_arrays(arrays: Sequence[np.ndarray], dims: int) -> dict[str, np.ndarray]:
-    """Pack many small arrays of `dims` axes into two large ones, which are quick to save."""
-    filled = [array for array in arrays if array.size]
+def pack_arrays(arrays: Sequence[np.ndarray | None], dims: int) -> dict[str, np.ndarray]:
+    """Pack many small arrays of `dims` axes, or None, into two that are quick to save."""
+    filled = [array for array in arrays if array is not None]
+    shapes = [(0,) * dims if array is None else array.shape for array in arrays]
     return {
-        "shapes": np.array([array.shape for array in arrays], np.int32).reshape(-1, dims),
+        "shapes": np.array(shapes, np.int32).reshape(-1, dims),
         "values": np.concatenate(filled, axis=None) if filled else np.zeros(0),
     }
 
 
-def unpack_arrays(packed: dict[str, np.ndarray]) -> list[np.ndarray]:
-    """Reverse `pack_arrays`."""
+def unpack_arrays(packed: dict[str, np.ndarray]) -> list[np.ndarray | None]:
+    """Reverse `pack_arrays`. An empty array comes back as None."""
     shapes, values = packed["shapes"], packed["values"]
     sizes = shapes.prod(1)
     places = zip((sizes.cumsum() - sizes).tolist(), sizes.tolist(), shapes.tolist(), strict=True)
-    return [values[start : start + size].reshape(shape) for start, size, shape in places]
+    return [values[at : at + size].reshape(shape) if size else None for at, size, shape in places]

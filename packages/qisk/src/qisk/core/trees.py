@@ -3,12 +3,13 @@
 scikit-learn's trees are not used, because they cannot grow and take a millisecond for one row.
 
 A tree is an array of nodes. An inner node sends a row to node `left`, or to `left + 1` if the row's
-`feature` is above `threshold`. A leaf has a `left` of 0. A node votes for the class of its
+`feature` is above `threshold`. A leaf has a `left` of 0. A leaf votes for the class of its
 `exemplar`, one of its rows, which is counted from the tree's first row. Trees read the raw rows, so
 a new encoding does not affect them.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,6 @@ NODE = np.dtype([("threshold", "f4"), ("feature", "i4"), ("left", "i4"), ("exemp
 # The columns of a forest's table, which has a row for each tree. FIRST, PLANTED and SEEN are
 # positions in the history: of the tree's first row, of its planting, and of its next row.
 FIRST, PLANTED, SEEN, SIZE, SEED = range(5)
-# The leaves' votes follow single rows. The votes of the nodes at these depths are much smoother.
-BRANCHES, LEAVES = range(2)
-FIRST_BRANCH, LAST_BRANCH = 3, 8
 # A missing value counts as lower than any other. Both limits are within the range of a float32.
 MISSING = -3e38
 LARGEST = 1e38
@@ -33,7 +31,7 @@ GAIN_ROWS = 512  # a larger node judges its candidate splits on a sample of this
 
 
 @compiled(inner=True)
-def _value(x: float) -> np.float32:
+def cell(x: float) -> np.float32:
     """Return a cell as the trees compare it."""
     return np.float32(min(max(x, -LARGEST), LARGEST) if abs(x) < math.inf else MISSING)
 
@@ -45,7 +43,7 @@ def _uniform(key: np.uint64) -> float:
 
 
 @compiled(inner=True)
-def _draw(key: np.uint64, count: int) -> int:
+def draw(key: np.uint64, count: int) -> int:
     """Return a whole number in [0, count), from a key that has been mixed."""
     return int(_uniform(key) * count)
 
@@ -66,7 +64,7 @@ def _gain(
     for k in range(counts.shape[1]):
         counts[0, k] = counts[1, k] = 0
     for i in range(0, len(rows), 1 + len(rows) // GAIN_ROWS):
-        counts[int(_value(column[rows[i]]) > threshold), y[rows[i]]] += 1
+        counts[int(cell(column[rows[i]]) > threshold), y[rows[i]]] += 1
     gain = 0.0
     for side in range(2):
         total = square = 0
@@ -98,7 +96,7 @@ def plant(
         y: Their labels.
         seed: Of the random choices.
         rows: The numbers up to n, which are reordered so that each node's rows lie together.
-        features: The numbers up to d, reordered so that those constant in a node come first.
+        features: The columns to use, reordered so that those constant in a node come first.
         counts: Room for (2, K) integers.
         stack: Room for (n, 4): the index, start, end and constant features of the nodes to do.
     """
@@ -111,7 +109,7 @@ def plant(
         drawn = constant = stack[waiting, 3]
         own = rows[start:end]
         key = mix(key)
-        node.exemplar, node.left = own[_draw(key, len(own))], 0
+        node.exemplar, node.left = own[draw(key, len(own))], 0
         candidates = 0
         for i in range(len(own)):
             if y[own[i]] != y[node.exemplar]:
@@ -120,17 +118,17 @@ def plant(
         best = -1.0
         while candidates and drawn < len(features):
             key = mix(key)
-            place = drawn + _draw(key, len(features) - drawn)
+            place = drawn + draw(key, len(features) - drawn)
             j = features[place]
             features[place], features[drawn] = features[drawn], j
             drawn += 1
             key = mix(key)
-            a = _value(X[own[_draw(key, len(own))], j])
+            a = cell(X[own[draw(key, len(own))], j])
             key = mix(key)
-            offset = _draw(key, len(own))
+            offset = draw(key, len(own))
             b = a
             for i in range(len(own)):
-                b = _value(X[own[offset - i], j])  # a negative index wraps around
+                b = cell(X[own[offset - i], j])  # a negative index wraps around
                 if a != b:
                     break
             if a == b:
@@ -149,7 +147,7 @@ def plant(
         for i in range(start, end):
             row = rows[i]
             rows[i], rows[middle] = rows[middle], row
-            middle += _value(X[row, j]) <= threshold
+            middle += cell(X[row, j]) <= threshold
         node.left = size
         for side in range(2):
             stack[waiting, 0], stack[waiting, 3] = size, constant
@@ -170,30 +168,20 @@ def _descend(trees: np.ndarray, row: np.ndarray, nodes: np.ndarray) -> bool:
     for t in range(len(trees)):
         node = trees[t, nodes[t]]
         if node.left:
-            nodes[t] = node.left + (_value(row[node.feature]) > node.threshold)
+            nodes[t] = node.left + (cell(row[node.feature]) > node.threshold)
             has_moved = True
     return has_moved
 
 
-@compiled(inner=True)
-def _choose_split(
-    tree: np.ndarray, leaf: int, own: np.ndarray, other: np.ndarray, key: np.uint64
-) -> bool:
-    """Choose a split of a leaf between two rows (d,), by a random feature in which they differ."""
-    differing = 0
-    for j in range(len(own)):  # reservoir sampling
-        if _value(own[j]) != _value(other[j]):
-            differing += 1
-            key = mix(key)
-            if not _draw(key, differing):
-                tree[leaf].feature = j
-                tree[leaf].threshold = _between(_value(own[j]), _value(other[j]), mix(key))
-    return differing > 0
-
-
 @compiled()
 def grow(
-    trees: np.ndarray, table: np.ndarray, X: np.ndarray, y: np.ndarray, start: int, end: int
+    trees: np.ndarray,
+    table: np.ndarray,
+    X: np.ndarray,
+    y: np.ndarray,
+    features: np.ndarray,
+    start: int,
+    end: int,
 ) -> None:
     """Add to each tree the rows that it has not SEEN. `X` and `y` lie from `start` to `end`.
 
@@ -218,15 +206,15 @@ def grow(
                 continue
             key = mix(np.uint64(table[t, SEED] + start + i))
             differing = 0
-            for j in range(X.shape[1]):  # draws one of the features in which the two rows differ
-                if _value(X[i, j]) != _value(X[other, j]):
+            for j in features:  # draws one of the features in which the two rows differ
+                if cell(X[i, j]) != cell(X[other, j]):
                     differing += 1
                     key = mix(key)
-                    if not _draw(key, differing):
+                    if not draw(key, differing):
                         leaf.feature = j
             if differing:
-                own = _value(X[i, leaf.feature])
-                leaf.threshold = _between(own, _value(X[other, leaf.feature]), mix(key))
+                own = cell(X[i, leaf.feature])
+                leaf.threshold = _between(own, cell(X[other, leaf.feature]), mix(key))
                 leaf.left = size = table[t, SIZE]
                 is_above = own > leaf.threshold
                 trees[t, size].left = trees[t, size + 1].left = 0
@@ -237,22 +225,13 @@ def grow(
                 leaf.exemplar = i - first
 
 
-@compiled()
-def vote(
-    trees: np.ndarray, table: np.ndarray, y: np.ndarray, start: int, X: np.ndarray, out: np.ndarray
-) -> None:
-    """Add to `out` (b, 2, K) the shares of the votes for rows (b, d), of BRANCHES and of LEAVES."""
-    nodes = np.empty(len(trees), np.int64)
-    for i in range(len(X)):
-        for t in range(len(trees)):
-            nodes[t] = 0
-        depth, is_done = 0, False
-        while not is_done:
-            depth += 1
-            is_done = not _descend(trees, X[i], nodes) and depth > LAST_BRANCH
-            if is_done or FIRST_BRANCH <= depth <= LAST_BRANCH:
-                kind = LEAVES if is_done else BRANCHES
-                share = 1 / len(trees) / (1 if is_done else LAST_BRANCH - FIRST_BRANCH + 1)
-                for t in range(len(trees)):
-                    exemplar = table[t, FIRST] - start + trees[t, nodes[t]].exemplar
-                    out[i, kind, y[exemplar]] += share
+@compiled(inner=True)
+def vote(forest: tuple[Any, ...], x: np.ndarray, out: np.ndarray) -> None:
+    """Add to `out` (K,) the shares of the leaves' votes for a row. See `Forest.arrays`."""
+    trees, firsts, y, nodes = forest
+    for t in range(len(trees)):
+        nodes[t] = 0
+    while _descend(trees, x, nodes):
+        pass
+    for t in range(len(trees)):
+        out[y[firsts[t] + trees[t, nodes[t]].exemplar]] += 1 / len(trees)

@@ -3,17 +3,18 @@
 import json
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import IO, NamedTuple
 
 from .._shared.tables import Row
-from ..core.hashing import row_key
 from ..served.rows import NO_LABEL
 from ..table.parser import Record
-from .session import Answered, Session
-from .source import HEAD, Line, Source
+from ..table.session import Answered, Session
+from ..table.source import HEAD, Line, Source
+
+_READ_AGAIN = ("first", "head", "before_last", "digest", "labels", "hashes_cells", "is_undone")
 
 
 class OldRows(NamedTuple):
@@ -32,13 +33,19 @@ def recognise(session: Session, first: Sequence[Line], *, live: bool) -> Source 
     return next((source for source in known if source.starts_with(first)), None)
 
 
-def skip_old_rows(session: Session, lines: Iterator[Line], spool: IO[str] | None) -> OldRows | None:
+def skip_old_rows(
+    session: Session,
+    lines: Iterator[Line],
+    spool: IO[str] | None,
+    answer: Callable[[Answered], None] | None,
+) -> OldRows | None:
     """Read the present file's old rows. Returns None if they differ from those read before.
 
     The last old row may differ, because the file may have been read while it was being written.
     `spool` gets a copy of the rows, so that they can be read again as a new file if they differ.
+    If a client may wait for each kept answer, `answer` gets it at once.
     """
-    source, model = session.source, session.model
+    source, model = session.source, session.stream
     again = Source(number=source.number)
     as_before = Source(hashes_cells=True)
     new_labels: dict[str, tuple[int, Record]] = {}
@@ -53,17 +60,19 @@ def skip_old_rows(session: Session, lines: Iterator[Line], spool: IO[str] | None
         record = line.record
         row_id = session.row_id(record, again.rows) if record else ""
         row = model.store.find(row_id)
-        is_same = row and record and (record.x is None or row_key(record.x) == row.key)
-        if is_same or answered:
+        is_same = row and record and (record.x is None or record.key == row.key)
+        if answer and is_same:
+            answer(Answered(again.rows, record, row))
+        elif is_same or answered:
             without_features = record and record._replace(x=None)
             answered.append(Answered(again.rows, without_features, row if is_same else None))
         if not (row and record and record.label):
             continue
-        if session.known_label(row) == model.classes.find(record.label.key):
+        if row.known_label == model.classes.find(record.label.key):
             new_labels.pop(row_id, None)  # of several labels for one id, the last holds
-        elif is_same or session.known_label(row) == NO_LABEL:
+        elif is_same or row.known_label == NO_LABEL:
             new_labels[row_id] = again.rows, record
-            has_gained |= session.known_label(row) == NO_LABEL
+            has_gained |= row.known_label == NO_LABEL
 
     found = as_before if source.hashes_cells else again
     if (found.rows, found.before_last) != (source.rows, source.before_last):
@@ -76,12 +85,8 @@ def skip_old_rows(session: Session, lines: Iterator[Line], spool: IO[str] | None
             stacklevel=2,
         )
     session.files[-1] = replace(
-        again,
-        first_serial=source.first_serial,
-        output=source.output,
-        output_rows=source.output_rows,
-        output_size=source.output_size,
-        output_crc=source.output_crc,
+        source,
+        **{name: getattr(again, name) for name in _READ_AGAIN},
         # A run that brings late labels is scored on those.
         tally=session.new_tally() if has_gained and not is_unchanged else source.tally,
     )

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+SAVE_SECONDS = 30.0
+
 
 def is_pipe(path: Path) -> bool:
     """Whether rows may come slowly, as they do from anything but a file."""

@@ -1,20 +1,22 @@
 """The options of ``qisk run``, and the session that they start or resume."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from .._shared.errors import InputError
+from .._shared.errors import InputError, choose
 from .._shared.tables import Row, Table, label_key, loose
 from ..classes import from_text
 from ..decision import Threshold
-from ..features import SHARED
-from ..model import Model
+from ..features.kinds import CATEGORY, DROP, NUMBER, NUMERIC, TEXT
 from ..served.times import Span
+from ..stream import Stream
 from ..table.schema import Schema
-from .session import METHODS, Session
+from ..table.session import DEFAULTS, METHODS, Session
+from .paper_engine import PaperEngine
 
 OFF = "off"  # clears a setting that the state has kept
+_AGREEING = {(NUMERIC, NUMBER), (TEXT, CATEGORY)}  # a kind that was inferred, and a --type
 
 
 @dataclass(kw_only=True)
@@ -48,35 +50,44 @@ class Options:
 
     def begin(self, table: Table, sample: list[Row]) -> Session:
         """Return a new session for this table."""
-        schema = Schema.infer(
-            table,
-            sample,
-            target=self.target,
-            id_column=self.id,
-            kinds=self._kinds,
-            decimal=self.decimal,
-        )
+        settings = {
+            k: v if getattr(self, k) is None else getattr(self, k) for k, v in DEFAULTS.items()
+        }
+        preset = choose(METHODS, settings["method"], "method")
+        if not preset and (self.state or self.balanced or self.device not in ("auto", "cpu")):
+            raise InputError(
+                "qisk-paper has no --state, --balanced or --device. Use --method qisk."
+            )
+        balanced, seed = settings["balanced"], settings["seed"]
+        stream = Stream(preset=preset or "fast", balanced=balanced, device=self.device, seed=seed)
+        if not preset:
+            stream.engine = PaperEngine(seed)
+        named = {"target": self.target, "id_column": self.id, "decimal": self.decimal}
+        schema = Schema.infer(stream.features, table, sample, kinds=self._kinds, **named)
         schema.missing = self.missing
         self._set_times(schema, table, sample)
-        given = {key: getattr(self, key) for key in Session.DEFAULTS}
-        settings = {k: Session.DEFAULTS[k] if v is None else v for k, v in given.items()}
-        if self.state and settings["method"].lower() == "qisk-paper":
-            raise InputError("qisk-paper keeps no state. Drop --state, or use --method qisk.")
-        return Session.begin(schema, settings, self.device)
+        return Session(stream, schema, settings)
 
     def resume(self, session: Session, table: Table, sample: list[Row]) -> Session:
         """Return the saved session, set up for this table. Flags that contradict it are errors."""
         schema = session.schema
+        if schema.features.is_full:
+            raise InputError(
+                "This model's features share columns by their hash. Use it from Python."
+            )
         for key, before in session.settings.items():
             if getattr(self, key) not in (None, before):
                 flag = key.replace("_", "-")
                 raise InputError(
                     f"{self.state} was made with --{flag} {before}. Keep it, or start anew."
                 )
-        was = {loose(name): kind for name, kind in schema.kinds.items()}
-        wanted = {**self._kinds, **({self.id: "drop"} if self.id else {})}
+        was = {loose(str(name)): kind for name, kind in schema.features.kinds.items()}
+        wanted = {**self._kinds, **({self.id: DROP} if self.id else {})}
         changed = [
-            name for name, kind in wanted.items() if not was.get(loose(name), kind).startswith(kind)
+            name
+            for name, kind in wanted.items()
+            if not (old := was.get(loose(name), kind)).startswith(kind)
+            and (old, kind) not in _AGREEING
         ]
         if self.id and not schema.id:
             schema.id = table.columns[table.require(self.id)]
@@ -101,10 +112,11 @@ class Options:
         self._set_times(schema, table, sample)
         return session
 
-    def model_settings(self, session: Session) -> list[tuple[Any, ...]]:
-        """Return the calls of `Model`, by name, that set the threshold and the waiting rules."""
-        model = session.model
-        threshold, silence = model.threshold, model.silence
+    def configure(self, session: Session) -> None:
+        """Set the threshold and the rules of waiting."""
+        model = session.stream
+        threshold = model.threshold
+        silence: tuple[Hashable, Span] | None = model.silence
         if self.threshold:
             threshold = None if self.threshold == OFF else Threshold.parse(self.threshold)
         if self.after == OFF:
@@ -113,7 +125,7 @@ class Options:
             silence = from_text(label_key(self.assume)), Span.parse(self.after, "--after")
         elif self.assume or self.after:
             raise InputError("--assume and --after go together, as in --assume 0 --after 12h.")
-        delay = Span.parse(session.settings["label_delay"], "--label-delay")
+        delay = session.delay
         needs_time = delay.is_time or session.schema.label_time or (silence and silence[1].is_time)
         if needs_time and not session.schema.time:
             raise InputError("Waiting for a length of time needs --time COLUMN.")
@@ -121,33 +133,15 @@ class Options:
             raise InputError("Give only one of --label-batch, --label-delay and --label-time.")
         if self.withdraw and not session.schema.id:
             raise InputError("--withdraw needs a --state whose rows were served with --id.")
-        limit = self.max_waiting or model.store.limit
-        return [("set_threshold", threshold), ("set_waiting", limit, silence)]
+        model.configure(threshold, self.max_waiting or model.store.limit, silence)
 
     @property
     def _kinds(self) -> dict[str, str]:
         """The columns' types. The --label-time column would leak the label, so it is dropped."""
-        return {**self.kinds, self.label_time: "drop"} if self.label_time else self.kinds
+        return {**self.kinds, self.label_time: DROP} if self.label_time else self.kinds
 
     def _set_times(self, schema: Schema, table: Table, sample: list[Row]) -> None:
         if self.time and not schema.time:
             schema.use_time(table, sample, self.time)
         if self.label_time and not schema.label_time:
             schema.label_time = table.columns[table.require(self.label_time)]
-
-
-def session_of(model: Model, session: Session | None) -> Session:
-    """Return a saved model's session, with a column for each feature that was added from Python."""
-    if SHARED[0] in model.features:
-        raise InputError("This model's features share columns by their hash. Use it from Python.")
-    if session is None:
-        method = {preset: name for name, preset in METHODS.items()}[
-            model.settings["preset"].lower()
-        ]
-        given = {"method": method, **{key: model.settings[key] for key in ("balanced", "seed")}}
-        session = Session(Schema("label", {}, lacks_target=True), Session.DEFAULTS | given, model)
-    added = list(zip(model.features, model.engine.categorical_, strict=True))
-    for name, is_category in added[len(session.schema.features) :]:
-        session.schema.kinds[str(name)] = "category" if is_category else "number"
-    session.spell_new_classes()
-    return session

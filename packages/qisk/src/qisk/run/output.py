@@ -16,8 +16,8 @@ from .._shared.state import atomic_write, writing_to
 from .._shared.tables import csv_line, open_table, read_lines
 from ..classes import class_key
 from ..explanation import Explanation
-from .session import Answered
-from .source import Source
+from ..table.session import Answered
+from ..table.source import Source
 
 OWN_COLUMNS = ("row", "prediction", "probability")
 REASON_COLUMNS = ("why", "similar")
@@ -93,9 +93,7 @@ class Output:
         self._write("" if self._is_json else csv_line(self.columns))
         return 0
 
-    def write(
-        self, rows: Iterable[Answered], classes: list[str], explanations: Mapping[int, Explanation]
-    ) -> None:
+    def write(self, rows: Iterable[Answered], classes: list[str]) -> None:
         """Write a line for each row. `classes` are the model's, as spelled."""
         unlisted = set(classes) - set(self._classes or classes)
         if unlisted and not self._is_json and not self._warned:
@@ -105,7 +103,7 @@ class Output:
                 "column of probabilities. JSON Lines, by --out FILE.jsonl, has them all.",
                 stacklevel=2,
             )
-        self._write("".join(self._line(each, classes, explanations) for each in rows))
+        self._write("".join(self._line(each, classes) for each in rows))
 
     def close(self) -> None:
         if str(self.path) != "-":
@@ -116,21 +114,17 @@ class Output:
     def _name(self) -> str:
         return str(self.path.resolve()) if str(self.path) != "-" and self.path.is_file() else ""
 
-    def _line(
-        self, answered: Answered, classes: list[str], explanations: Mapping[int, Explanation]
-    ) -> str:
-        number, record, row = answered
+    def _line(self, answered: Answered, classes: list[str]) -> str:
+        number, record, row, explanation = answered
         row_id = record.id if record else ""
         cells: list[Any] = [number, *([row_id] if self._id else []), None, None]
         p: Mapping[str, float] = {}
         if row and row.choice >= 0:
-            # An older file kept no probabilities for rows that were served from Python.
-            cells[-2:] = classes[row.choice], float(row.p[row.choice]) if len(row.p) else None
+            served = [] if row.p is None else row.p.tolist()  # a migrated row may lack them
+            cells[-2:] = classes[row.choice], served[row.choice] if served else None
             if self._classes is not None:
-                p = dict.fromkeys(self._classes, 0.0) | dict(
-                    zip(classes, row.p.tolist(), strict=False)
-                )
-        why, similar = _reasons(explanations.get(row.serial) if row else None, classes)
+                p = dict.fromkeys(self._classes, 0.0) | dict(zip(classes, served, strict=False))
+        why, similar = _reasons(explanation, classes)
         if not self._is_json:
             texts = [
                 "; ".join(f"{name} {effect:+.2f}" for name, effect in why.items()),

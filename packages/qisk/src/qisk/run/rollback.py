@@ -4,12 +4,12 @@ from pathlib import Path
 
 from .._shared.errors import InputError
 from .._shared.results import ResultTable
-from .._shared.state import locked
-from ..storage.file import load, save
+from ..storage.file import StateFile, load
+from ..table.session import Session
 
 
 def list_snapshots(path: Path) -> ResultTable:
-    snapshots = load(path).model.trainer.snapshots.listed()
+    snapshots = load(path).snapshots.listed()
     rows = [[str(n), name, f"{changes:,}"] for n, (name, changes) in enumerate(snapshots, 1)]
     note = "Add --to NUMBER to go back to one."
     return ResultTable("Snapshots", ["Number", "Taken", "Labels since"], rows, note, labels=2)
@@ -17,15 +17,18 @@ def list_snapshots(path: Path) -> ResultTable:
 
 def roll_back(path: Path, number: int) -> str:
     """Go back to the snapshot with this number, from 1. Returns what was done, in words."""
-    with locked(path):
-        model, session, _ = load(path)
-        snapshots = model.trainer.snapshots.listed()
+    with StateFile(path) as state:
+        model = load(path)
+        snapshots = model.snapshots.listed()
         if number > len(snapshots):
             raise InputError(f"{path} has {len(snapshots)} snapshots. Drop --to to list them.")
         model.roll_back(number - 1)
-        for source in session.files if session else ():
-            source.is_undone = True
-        save(path, model, session)
+        if model.job:
+            session = Session.of(model)
+            for source in session.files:
+                source.is_undone = True
+            model.job = session.plain()
+        state.save(model)
     name, changes = snapshots[number - 1]
     waiting = len(model.store.waiting)
     return f"Undid {changes:,} labels, back to {name!r}. {waiting:,} rows wait for a label."

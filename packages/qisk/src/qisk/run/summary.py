@@ -1,4 +1,4 @@
-"""What a run of ``qisk run`` found: its score, its drifts, and the features that matter."""
+"""What a run of ``qisk run`` found: its score, leaks and drifts, and the features that matter."""
 
 import math
 from dataclasses import dataclass
@@ -11,23 +11,34 @@ import numpy as np
 from .. import terms
 from .._shared.results import ResultTable, percent, write_json
 from ..alerts.notices import Drift
+from ..explanation import importances
+from ..leaks import Leak, find_leaks
+from ..served.ranking import RARE_SHARE, Ranking
 from ..served.rows import NO_LABEL
-from .ranking import RARE_SHARE, Ranking
-from .session import Session
-from .tally import WINDOW
+from ..served.tally import LABEL_COUNTS, METHODS, WINDOW, Tally
+from ..table.session import Session
 
-LABEL_COUNTS = {
-    "late": "Joined to a row that was served earlier",
-    "repeated": "Repeated, and passed over",
-    "corrected": "Corrected",
-    "withdrawn": "Withdrawn",
-    "assumed": "Given by silence",
-    "unknown_ids": "Of an unknown id, and kept for its row",
-    "reused_ids": "Rows that reused an id, and count as new",
-}
+_COUNTS = LABEL_COUNTS | {"reused_ids": "Rows that reused an id, and count as new"}
+_BASELINES = {"last-label": "repeating the last label", "commonest-class": "the commonest class"}
 SHOWN = 10  # rows of a list in the terminal
 REPORTED = 30  # and in a report
 MAX_MARKED_POINTS = 30
+MIN_RISE = 0.0005  # less would be shown as 0.000
+
+
+def _ranking(tally: Tally, classes: int) -> Ranking | None:
+    return Ranking.of_rarer(tally.logits) if classes == 2 else None
+
+
+def scores_of(tally: Tally, classes: int) -> dict[str, dict[str, float]]:
+    """The scores of the model, as "qisk", and of the more accurate baseline."""
+    ours, *baselines = (score.results() for score in tally.scores)
+    ranking = _ranking(tally, classes)
+    ours |= {key: getattr(ranking, key, math.nan) for key in terms.RANKING_HEADINGS}
+    ours |= {"log_loss": tally.log_loss, "estimated_accuracy": tally.expected_accuracy}
+    pairs = zip(METHODS[1:], baselines, strict=True)
+    name, best = max(pairs, key=lambda pair: pair[1]["mean_accuracy"])
+    return {"qisk": ours, name: dict.fromkeys(ours, math.nan) | best}
 
 
 @dataclass
@@ -38,8 +49,7 @@ class Summary:
     @cached_property
     def ranking(self) -> Ranking | None:
         """The rarer class's ranking, if there are two classes."""
-        is_binary = len(self.session.spellings) == 2
-        return Ranking.of_rarer(self.session.tally.logits) if is_binary else None
+        return _ranking(self.session.tally, len(self.session.spellings))
 
     @property
     def rare(self) -> Ranking | None:
@@ -48,31 +58,38 @@ class Summary:
 
     @property
     def results(self) -> list[dict[str, Any]]:
-        """The model's scores, and then those of repeating the last label."""
-        tally = self.session.tally
+        """The model's scores, and then those of the more accurate baseline."""
         stream = str(self.config["file"])
-        ranked = {key: getattr(self.ranking, key, math.nan) for key in terms.RANKING_HEADINGS}
-        ours = {**tally.ours.results(), **ranked, "log_loss": tally.log_loss}
-        baseline = dict.fromkeys(ours, math.nan) | tally.baseline.results()
+        (_, ours), (name, baseline) = scores_of(
+            self.session.tally, len(self.session.spellings)
+        ).items()
         return [
             {"stream": stream, "method": self.config["method"], **ours},
-            {"stream": stream, "method": "last-label", **baseline},
+            {"stream": stream, "method": name, **baseline},
         ]
+
+    @cached_property
+    def leaks(self) -> list[Leak]:
+        """The likely ones, if this run has learned anything."""
+        return find_leaks(self.session.stream) if self.session.tally.labelled else []
 
     @property
     def label_counts(self) -> dict[str, int]:
-        counts = {key: getattr(self.session.tally, key) for key in LABEL_COUNTS}
-        store = self.session.model.store
+        counts = self.session.tally.counts | {"reused_ids": self.session.source.reused_ids}
+        store = self.session.stream.store
         waiting = sum(row.coming == NO_LABEL for row in store.waiting.values())
         return {**counts, "held": len(store.arrived), "waiting": waiting}
 
     @property
     def finding(self) -> str:
-        """One sentence on how the run went."""
+        """A sentence on how the run went, after one on each leak."""
+        return " ".join([*map(str, self.leaks), self._outcome()])
+
+    def _outcome(self) -> str:
         tally = self.session.tally
-        alerts = f"{_count(len(tally.alerts), 'alert')} and {_count(len(self.drifts), 'drift')}"
+        alerts = f"{_count(len(self.session.source.alerts), 'alert')} and {_count(len(self.drifts), 'drift')}"
         if not tally.losses and not tally.scored:
-            return f"No row could be scored yet; {tally.unlabelled:,} had no label, with {alerts}."
+            return f"No row could be scored yet. {self._estimate()} There were {alerts}."
         if rare := self.rare:
             name = self.session.spellings[rare.label]
             return (
@@ -84,24 +101,35 @@ class Summary:
         ours, baseline = (percent(result["mean_accuracy"]) for result in self.results)
         return (
             f"{self.config['method']} was right on {ours}% of the scored rows, against {baseline}% "
-            f"for repeating the last label, with {alerts}."
+            f"for {_BASELINES[self.results[1]['method']]}, with {alerts}."
+        )
+
+    def _estimate(self) -> str:
+        tally = self.session.tally
+        expected = percent(tally.expected_accuracy)
+        if not tally.estimated:
+            return ""
+        return (
+            f"By its own probabilities, the model expects to be right on {expected}% of the "
+            f"{tally.estimated:,} rows with no label. That is an estimate, which a drift can belie."
         )
 
     @property
     def drifts(self) -> list[Drift]:
         """The drifts in this file, with rows counted among its labelled rows."""
         before = self.session.tally.learned_before
-        own = (drift for drift in self.session.model.drifts if drift.noticed > before)
+        own = (drift for drift in self.session.stream.drifts if drift.noticed > before)
         return [d._replace(row=max(d.row - before, 0) + 1, noticed=d.noticed - before) for d in own]
 
-    @property
-    def importances(self) -> dict[Any, float]:
-        model = self.session.model
-        return model.importances if model.engine.rows_ else {}
+    @cached_property
+    def importances(self) -> dict[str, float]:
+        found = importances(self.session.stream) if self.session.stream.engine.rows else {}
+        return {str(name): rise for name, rise in found.items()}
 
     def tables(self, most: int = SHOWN) -> list[ResultTable]:
         """Return the table of scores, and each other table that has rows."""
         others = (
+            self._leaks(),
             self._thresholds(),
             self._labels(),
             self._alerts(most),
@@ -116,10 +144,11 @@ class Summary:
             self.config,
             self.results,
             rows=self.session.source.rows,
-            malformed_lines=self.session.tally.malformed_lines,
+            malformed_lines=self.session.source.malformed_lines,
             labels=self.label_counts,
             thresholds=self.ranking.thresholds() if self.ranking else [],
-            alerts=self.session.tally.alerts,
+            alerts=self.session.source.alerts,
+            leaks=[leak._asdict() for leak in self.leaks],
             drifts=[drift._asdict() for drift in self.drifts],
             feature_importances=self.importances,
         )
@@ -131,7 +160,7 @@ class Summary:
             f"qisk: {Path(self.config['file']).name}",
             "Never predicting a rare class gives a high accuracy, so read AP and AUC instead."
             if self.rare
-            else "Where labels come in runs, repeating the last label scores well, so compare.",
+            else "The baseline is the better of the last label and the commonest class.",
             self.config,
             finding=self.finding,
             terms=terms.TERMS,
@@ -156,15 +185,29 @@ class Summary:
         if self.rare:
             headings = terms.RANKING_HEADINGS | terms.HEADINGS
         rows = []
-        for result in self.results:
+        for result in self.results if tally.labelled else ():
             loss = "n/a" if math.isnan(result["log_loss"]) else f"{result['log_loss']:.3f}"
             rows.append([result["method"], *(percent(result[key]) for key in headings), loss])
         note = (
             f"In %, of the answers as they were served; worst of the {WINDOW}-row windows after "
             f"the first. {self.session.source.rows:,} rows: {tally.unlabelled:,} without a label, "
-            f"{tally.malformed:,} malformed."
-        )
+            f"{self.session.source.malformed:,} malformed. {self._estimate()}"
+        ).rstrip()
+        if not rows:
+            estimate = [[self.config["method"], percent(tally.expected_accuracy)]]
+            return ResultTable("Scores", ["Method", "Estimated acc."], estimate, note)
         return ResultTable("Scores", ["Method", *headings.values(), "Log loss"], rows, note)
+
+    def _leaks(self) -> ResultTable:
+        rows = [
+            [str(name), percent(right), "where it is filled" if where_filled else "all"]
+            for name, right, where_filled in self.leaks
+        ]
+        note = (
+            "Each of these columns alone all but decides the label. If it is not known when a row "
+            "is served, the scores are too good: add --drop COLUMN."
+        )
+        return ResultTable("Likely leaks", ["Column", "Right alone, %", "Rows"], rows, note)
 
     def _thresholds(self) -> ResultTable:
         columns = ["Threshold", "Rows flagged", "Precision, %", "Recall, %"]
@@ -188,15 +231,16 @@ class Summary:
 
     def _labels(self) -> ResultTable:
         counts = self.label_counts
-        rows = [[text, f"{counts[key]:,}"] for key, text in LABEL_COUNTS.items() if counts[key]]
+        rows = [[text, f"{counts[key]:,}"] for key, text in _COUNTS.items() if counts[key]]
         note = f"{counts['waiting']:,} rows still wait for a label."
         return ResultTable("Late labels", ["Labels", "Count"], rows, note)
 
     def _alerts(self, most: int) -> ResultTable:
-        alerts = self.session.tally.alerts
+        alerts = self.session.source.alerts
         rows = [[f"{a['row']:,}", str(a["feature"]), str(a["kind"])] for a in alerts[-most:]]
-        columns = ["Row", "Feature", "Fault"]
-        return ResultTable("Alerts", columns, rows, _last(most, len(alerts)), labels=3)
+        note = "An alert says that a feature, or a class's share of the predictions, has changed."
+        columns = ["Row", "Feature or class", "Change"]
+        return ResultTable("Alerts", columns, rows, note + _last(most, len(alerts)), labels=3)
 
     def _drifts(self, most: int) -> ResultTable:
         drifts = self.drifts
@@ -209,12 +253,14 @@ class Summary:
             for drift in drifts[-most:]
         ]
         columns = ["Labelled row", "Error, %", "Features that moved"]
-        return ResultTable("Drifts", columns, rows, _last(most, len(drifts)), labels=3)
+        note = "A drift is a sudden rise in the share of wrong answers."
+        return ResultTable("Drifts", columns, rows, note + _last(most, len(drifts)), labels=3)
 
     def _features(self, most: int) -> ResultTable:
-        rows = [[str(name), percent(share)] for name, share in self.importances.items()][:most]
-        note = "Each feature's share of the kernel's distance at the end."
-        return ResultTable("Features that matter", ["Feature", "Share, %"], rows, note)
+        rises = self.importances.items() if self.session.tally.labelled else ()
+        rows = [[name, f"{rise:.3f}"] for name, rise in rises if rise >= MIN_RISE][:most]
+        note = "How much the log loss of the latest rows rises when a column's values are shuffled."
+        return ResultTable("Features that matter", ["Feature", "Rise in log loss"], rows, note)
 
     def _plot_precision(self, axis: Any, rare: Ranking) -> None:
         label = self.config["method"]
@@ -223,10 +269,11 @@ class Summary:
         axis.set(xlabel="Recall, %", ylabel="Precision, %", xlim=(0, 100), ylim=(-2, 102))
 
     def _plot(self, axis: Any) -> None:
-        rows, ours, baseline = np.transpose(self.session.tally.curve)
+        curves, name = np.transpose(self.session.tally.curve), self.results[1]["method"]
+        rows, ours, baseline = curves[[0, 1, 1 + METHODS.index(name)]]
         style = ".-" if len(rows) < MAX_MARKED_POINTS else "-"
         axis.plot(rows, 100 * ours, style, label=self.config["method"])
-        axis.plot(rows, 100 * baseline, style, label="last-label")
+        axis.plot(rows, 100 * baseline, style, label=name)
         for i, drift in enumerate(self.drifts):
             label = None if i else "drift"
             axis.axvline(drift.row, color="#9ca3af", linestyle="--", label=label, zorder=1)
@@ -242,4 +289,4 @@ def _count(number: int, noun: str) -> str:
 
 
 def _last(most: int, count: int) -> str:
-    return f"The last {most} of {count}." if count > most else ""
+    return f" The last {most} of {count}." if count > most else ""

@@ -6,14 +6,14 @@ its labels are held until the rows between them have theirs.
 """
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.compiled import compiled
 from ..core.state import Stateful
-from .rows import NO_LABEL
+from .rows import NO_LABEL, Row
 
 REPLACED = -2  # a row whose id was served again, so that it can get no label
 # A run is held from this length on, if its chance is below HOLD_CHANCE.
@@ -71,14 +71,9 @@ class Order(Stateful):
         self.streak_ = (NO_LABEL, 0, 0)  # see `note_learned`: the class, length and oldest serial
         self._labels = array("h")
 
-    @property
-    def end(self) -> int:
-        """The next row's serial."""
-        return self.start_ + len(self._labels)
-
-    def extend(self, labels: list[int], kept: int) -> None:
-        """Add the next rows. At least the last `kept` stay."""
-        self._labels.extend(labels)
+    def append(self, label: int, kept: int) -> None:
+        """Add the next row. At least the last `kept` stay."""
+        self._labels.append(label)
         if (extra := len(self._labels) - kept) > kept:
             del self._labels[:extra]
             self.start_ += extra
@@ -98,21 +93,24 @@ class Order(Stateful):
         found = _find_biased_runs(labels, first, shares, runs)
         return (self.start_ + runs[:found][::-1]).tolist()
 
-    def note_learned(self, serial: int, label: int, shares: np.ndarray) -> int | None:
+    def note_learned(self, rows: Sequence[Row], shares: Callable[[], np.ndarray]) -> int | None:
         """Count labels of one class that are learned after those of newer rows.
 
         If there are too many in a row, that class was reported later than the others. Returns the
         serial from which the rows must then be relearned in the stream's order.
         """
-        if serial > self.newest_:
-            self.newest_ = serial
-            self.streak_ = (NO_LABEL, 0, 0)
-            return None
-        last, length, oldest = self.streak_
-        length, oldest = (length + 1, min(oldest, serial)) if label == last else (1, serial)
-        self.streak_ = (label, length, oldest)
-        is_unlikely = length >= MIN_INNER_RUN and shares[label] ** length < INNER_CHANCE
-        return oldest if is_unlikely else None
+        found = None
+        for row in rows:
+            if row.serial > self.newest_:
+                self.newest_, self.streak_ = row.serial, (NO_LABEL, 0, 0)
+                continue
+            last, length, oldest = self.streak_
+            if row.label != last:
+                length, oldest = 0, row.serial
+            self.streak_ = _, length, oldest = row.label, length + 1, min(oldest, row.serial)
+            if length >= MIN_INNER_RUN and shares()[row.label] ** length < INNER_CHANCE:
+                found = oldest if found is None else min(found, oldest)
+        return found
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), "labels": np.array(self._labels, np.int16)}

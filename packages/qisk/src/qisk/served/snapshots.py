@@ -27,8 +27,19 @@ class Snapshots(Stateful):
         """The oldest first."""
         return [Snapshot(name, len(self.serials_) - start) for name, start in self.marks_]
 
-    def add(self, name: str) -> None:
-        """Take a snapshot. It replaces any of the same name."""
+    def add(self, name: str, replaces_idle: str | None) -> None:
+        """Take a snapshot, which replaces any of the same name.
+
+        It also replaces the last one, if that starts with `replaces_idle` and no label has come.
+        """
+        last = self.listed()[-1:]
+        if (
+            replaces_idle
+            and last
+            and not last[0].changes
+            and last[0].name.startswith(replaces_idle)
+        ):
+            self.marks_.pop()
         others = [mark for mark in self.marks_ if mark[0] != name]
         self.marks_ = [*others, (name, len(self.serials_))][-MAX_SNAPSHOTS:]
         self._trim()

@@ -16,12 +16,10 @@ import numpy as np
 
 from .._shared.errors import argument
 from .order import REPLACED, Order
-from .pace import Pace
-from .rows import NO_LABEL, Row, hashable, id_key, pack, unpack
+from .rows import NEVER, NO_LABEL, Row, frozen, hashable, id_key, unpack
 
 MAX_WAITING = 100_000
-# Rows that hold more numbers than this count as several toward the limit.
-NUMBERS_PER_ROW = 700
+NUMBERS_PER_ROW = 700  # rows that hold more numbers than this count as several toward the limit
 _SERIAL = attrgetter("serial")
 
 
@@ -35,12 +33,12 @@ class Store:
         early: Labels that came before their rows, by the key of the id.
         arrived: Rows whose labels are not yet learned, by serial. Some may be held; see `Order`.
         scheduled: In a replay, a heap of labels that are still to come: when, the serial, the row.
-        clock: The latest time that a row has had.
+        served: How many rows have come, which is the next one's serial.
         learned: How many labels have gone to the engine.
     """
 
-    def __init__(self, limit: int = MAX_WAITING) -> None:
-        self.limit = limit
+    def __init__(self) -> None:
+        self.limit = self._capacity = MAX_WAITING
         self.waiting: OrderedDict[Hashable, Row] = OrderedDict()
         self.anonymous: OrderedDict[int, Row] = OrderedDict()
         self.labelled: OrderedDict[Hashable, Row] = OrderedDict()
@@ -48,19 +46,17 @@ class Store:
         self.arrived: list[Row] = []
         self.scheduled: list[tuple[float, int, Row]] = []
         self.order = Order()
-        self.pace = Pace()
-        self.clock = -np.inf
-        self.learned = 0
+        self.served = self.learned = 0
         self.last_label = NO_LABEL
         self._by_serial: dict[int, Row] = {}  # those with an id
         self._by_key: dict[int, list[Row]] = {}  # those that wait, oldest first
-        self._matched = -1  # the serial of the last late row that was found by its features
+        self._last_labelled = NEVER  # a serial
         self._has_forgotten = False
 
-    @property
-    def served(self) -> int:
-        """How many rows have come, which is the next one's serial."""
-        return self.order.end
+    def set_limit(self, limit: int, numbers: int) -> None:
+        """Keep so many rows, or fewer if each holds over NUMBERS_PER_ROW `numbers`."""
+        self.limit = limit
+        self._capacity = max(limit * NUMBERS_PER_ROW // max(numbers, NUMBERS_PER_ROW), 1)
 
     @property
     def follows_gap(self) -> bool:
@@ -83,10 +79,6 @@ class Store:
         rows = (self.waiting | self.labelled).items()
         return next((row.id for key, row in rows if _loose(key) == wanted), None)
 
-    def latest_equal(self, key: int) -> Row | None:
-        """The last waiting row with these features."""
-        return self._by_key[key][-1] if key in self._by_key else None
-
     def match(self, key: int) -> Row | None:
         """The waiting row that a label for these features most likely belongs to."""
         if not (rows := self._by_key.get(key)):
@@ -94,44 +86,26 @@ class Store:
                 self._has_forgotten = False
                 self._warn("The oldest are still learned, but their answers no longer tune it.")
             return None
-        if self.is_for_newest(key):
-            return rows[-1]
-        # Labels tend to come in order, so of equal rows it is the next after the last one matched.
-        row = rows[min(bisect_right(rows, self._matched, key=_SERIAL), len(rows) - 1)]
-        self._matched = row.serial
-        return row
+        if len(rows) == 1:
+            return rows[0]
+        # Labels tend to come in order, so of equal rows it is the next after the last one labelled.
+        # If rows were passed over, it is more likely the one that was just answered.
+        row = rows[min(bisect_right(rows, self._last_labelled, key=_SERIAL), len(rows) - 1)]
+        is_next = row.serial == self._last_labelled + 1
+        return rows[-1] if self.is_prompt(rows[-1]) and not is_next else row
 
-    def is_for_newest(self, key: int) -> bool:
-        """Whether a label for these features is the prompt label of the last row that was served.
-
-        While labels come late and in order, the next one in that order may only equal that row.
-        """
-        rows = self._by_key.get(key)
-        if not rows or rows[-1].serial != self.served - 1 or rows[-1].answered_at != self.learned:
-            return False
-        if len(rows) == 1 or not self.pace.labels_are_late:
-            return True
-        following = rows[min(bisect_right(rows, self._matched, key=_SERIAL), len(rows) - 1)]
-        return following is rows[-1] or following.serial != self._matched + 1
-
-    def advance(self, time: float) -> None:
-        """Move the clock on. Rows that came before it ran count as having come at its start."""
-        if time > self.clock:
-            if self.clock == -np.inf:
-                for row in self.waiting.values():
-                    row.time = time
-            self.clock = time
+    def is_prompt(self, row: Row) -> bool:
+        """Whether nothing has been served or learned since this row's answer."""
+        return row.serial == self.served - 1 and row.answered_at == self.learned
 
     def add(self, row: Row) -> None:
         """Take the next row, which waits unless it has a label. It replaces one with its id."""
-        self.order.extend([row.label], 2 * self.limit)
-        if row.id is not None:
-            if old := self.find(row.id):
-                self._remove(old)
-                if old.label == NO_LABEL:
-                    self.order[old.serial] = REPLACED
-            if row.label == NO_LABEL:
-                self.pace.backlog_ += 1
+        self.order.append(row.label, 2 * self.limit)
+        self.served += 1
+        if row.id is not None and (old := self.find(row.id)):
+            self._remove(old)
+            if old.label == NO_LABEL:
+                self.order[old.serial] = REPLACED
         self.file(row)
 
     def set_label(self, row: Row, label: int) -> None:
@@ -143,21 +117,13 @@ class Store:
                 self.file(row)
             if label != NO_LABEL:
                 insort(self.arrived, row, key=_SERIAL)
+                self._last_labelled = row.serial
             elif not row.is_learned:
                 del self.arrived[bisect_left(self.arrived, row.serial, key=_SERIAL)]
         row.label = self.order[row.serial] = label
 
-    def take_newest(self, label: int) -> Row:
-        """Take out the last row that was served, which has no id, with its label."""
-        row = self.anonymous[self.served - 1]
-        self._remove(row)
-        row.label = self.order[row.serial] = label
-        return row
-
     def take_fair(self, shares: np.ndarray) -> list[Row]:
         """Take out the arrived rows that are a fair sample, given the classes' usual shares."""
-        if not self.arrived:
-            return []
         fair: list[Row] = []
         held: list[Row] = []
         done = 0
@@ -207,12 +173,6 @@ class Store:
                 row.coming = NO_LABEL
         return due
 
-    def _table(self, row: Row) -> tuple[OrderedDict[Any, Row], Hashable]:
-        """The table that a row belongs in, and its key there."""
-        if row.id is None:
-            return self.anonymous, row.serial
-        return self.waiting if row.label == NO_LABEL else self.labelled, id_key(row.id)
-
     def file(self, row: Row) -> None:
         """Put a row in its table, and drop the oldest there beyond the limit."""
         if row.id is None and row.label != NO_LABEL:
@@ -223,17 +183,18 @@ class Store:
             self._by_serial[row.serial] = row
         if row.label == NO_LABEL:
             insort(self._by_key.setdefault(row.key, []), row, key=_SERIAL)
-        if len(table) == 1:
-            return
-        # Rows are alike in size. The newest may have no answer yet, so the oldest gives that part.
-        oldest = next(iter(table.values()))
-        numbers = max(row.x.size + oldest.p.size + oldest.scores.size, NUMBERS_PER_ROW)
-        while len(table) > max(self.limit * NUMBERS_PER_ROW // numbers, 1):
+        while len(table) > self._capacity:
             self._remove(dropped := next(iter(table.values())))
             if table is self.anonymous:
                 self._has_forgotten = True
             elif table is self.waiting and dropped.coming == NO_LABEL:
                 self._warn("The oldest are forgotten.")
+
+    def _table(self, row: Row) -> tuple[OrderedDict[Any, Row], Hashable]:
+        """The table that a row belongs in, and its key there."""
+        if row.id is None:
+            return self.anonymous, row.serial
+        return self.waiting if row.label == NO_LABEL else self.labelled, id_key(row.id)
 
     def _remove(self, row: Row) -> bool:
         """Take a row out of its table. Returns whether it was there."""
@@ -244,9 +205,10 @@ class Store:
         self._by_serial.pop(row.serial, None)
         if row.label == NO_LABEL:
             equal = self._by_key[row.key]
-            del equal[bisect_left(equal, row.serial, key=_SERIAL)]
-            if not equal:
+            if len(equal) == 1:
                 del self._by_key[row.key]
+            else:
+                del equal[bisect_left(equal, row.serial, key=_SERIAL)]
         return True
 
     def _warn(self, outcome: str) -> None:
@@ -257,32 +219,33 @@ class Store:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        tables = [*self.waiting.values(), *self.anonymous.values(), *self.labelled.values()]
-        rows = list(dict.fromkeys([*tables, *self.arrived, *(e[2] for e in self.scheduled)]))
+        """Its rows are `frozen`. Whoever writes them must `pack` them."""
+        rows = [*self.waiting.values(), *self.anonymous.values(), *self.labelled.values()]
+        in_tables = len(rows)
+        others = dict.fromkeys([*self.arrived, *(entry[2] for entry in self.scheduled)])
+        rows += [row for row in others if row.id is None or self.at(row.serial) is not row]
         return {
             "limit": self.limit,
-            "rows": pack(rows),
-            "in_tables": len(tables),
+            "rows": frozen(rows),
+            "in_tables": in_tables,
             "early": list(self.early.items()),
             "arrived": [row.serial for row in self.arrived],
             "scheduled": [(due, serial) for due, serial, _ in self.scheduled],
             "order": self.order.state_dict(),
-            "pace": self.pace.state_dict(),
-            "counts": (self.clock, self.learned, self.last_label, self._matched),
+            "counts": (self.served, self.learned, self.last_label, self._last_labelled),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.limit = state["limit"]
+        self.set_limit(state["limit"], 0)
         rows = unpack(state["rows"])
         for row in rows[: state["in_tables"]]:
             self.file(row)
-        by_serial = {row.serial: row for row in rows}
+        by_serial = {row.serial: row for row in reversed(rows)}
         self.early.update(map(hashable, state["early"]))
         self.arrived = [by_serial[serial] for serial in state["arrived"]]
         self.scheduled = [(due, serial, by_serial[serial]) for due, serial in state["scheduled"]]
         self.order.load_state_dict(state["order"])
-        self.pace.load_state_dict(state["pace"])
-        self.clock, self.learned, self.last_label, self._matched = state["counts"]
+        self.served, self.learned, self.last_label, self._last_labelled = state["counts"]
 
 
 def _loose(row_id: Hashable) -> str:

@@ -1,7 +1,9 @@
-"""Lengths of waiting, in rows or in time, and moments as seconds."""
+"""The stream's clock, lengths of waiting in rows or in time, and moments as seconds."""
 
 import math
 import re
+import warnings
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from numbers import Real
 from typing import Any, NamedTuple
@@ -9,9 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._shared.errors import InputError
+from ..core.state import Stateful
+from .rows import Row
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SPAN = re.compile(r"(\d+)|(\d+(?:\.\d+)?) ?(s|m|min|h|d|w)")
+
+# A step of this many waits, and as many times the longest so far, needs a second row to confirm it.
+DOUBTFUL_STEP = 10
+ROWS_TO_TURN_BACK = 20
 
 
 class Span(NamedTuple):
@@ -39,6 +47,60 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.amount:.15g}{'s' if self.is_time else ''}"
+
+
+class Reveal(NamedTuple):
+    """When a replay reveals labels: at the end of a `batch` and after a `delay`, or at `times`."""
+
+    batch: int = 1
+    delay: float = 0
+    is_time: bool = False
+    times: Sequence[float] | None = None  # one for each row; NaN is never
+
+    def due(self, i: int, serial: int, time: float) -> float:
+        """Return the time, or the number of rows served, at which row `i` gets its label."""
+        if self.times:
+            return math.inf if math.isnan(self.times[i]) else self.times[i]
+        return (time if self.is_time else serial + self.batch - serial % self.batch) + self.delay
+
+
+class Clock(Stateful):
+    """The latest time that rows have had. A wrong date must not stop labels by silence."""
+
+    def __init__(self) -> None:
+        self.now_ = -math.inf
+        self.longest_step_ = 0.0
+        self.is_doubting_ = False
+        self.behind_ = 0  # successive rows that came long before `now_`
+
+    def tick(self, time: float, wait: float, waiting: Iterable[Row], *, is_sure: bool) -> float:
+        """Take the next row's time, and return the one that it counts with.
+
+        Args:
+            time: In seconds, or NaN.
+            wait: How long silence takes to give a label; infinite if it gives none by the clock.
+            waiting: The rows that wait, whose times are mended with the clock.
+            is_sure: Believe it, however far ahead it is.
+        """
+        if math.isnan(time):
+            return self.now_
+        step, was_doubting = time - self.now_, self.is_doubting_
+        is_far = math.inf > step > DOUBTFUL_STEP * max(wait, self.longest_step_)
+        self.is_doubting_ = is_far and not (was_doubting or is_sure)
+        if self.is_doubting_:
+            return time
+        self.behind_ = self.behind_ + 1 if step < -wait else 0
+        is_wrong = self.behind_ >= ROWS_TO_TURN_BACK or (was_doubting and not is_far)
+        if is_wrong:
+            warnings.warn("A row's time was far ahead of later rows'. It is ignored.", stacklevel=2)
+        if is_wrong or step == math.inf:  # rows from before the clock ran count as at its start
+            self.now_, self.behind_ = time, 0
+            for row in waiting:
+                row.time = row.time if -math.inf < row.time < time else time
+        elif step > 0:
+            self.now_ = time
+            self.longest_step_ = self.longest_step_ if is_far else max(self.longest_step_, step)
+        return self.now_
 
 
 def seconds(moment: Any) -> float:

@@ -1,115 +1,138 @@
-"""Writes a model, with the session of ``qisk run`` if it has one, and reads both back."""
+"""Reads and writes a stream's file, under the lock that every writer of it takes."""
 
-import copy
-from collections.abc import Mapping
+import warnings
+import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Self
 
 from .._shared.errors import InputError
-from .._shared.state import load_state, save_state
-from ..journal import Journal, encode
-from ..model import Model
-from ..run.session import Session
+from .._shared.state import load_state, locked, save_state
+from ..journal import Journal, journals_of
+from ..served.rows import hashable, pack
+from ..stream import Stream
 from .migrations import migrate
-from .recovery import redo
 
 _KIND = "qisk model"
-_VERSION = 3
+_VERSION = 4
 
 
-class Saved(NamedTuple):
-    """What a file held. Its `journal` can be added to, unless it is None: then save first."""
-
-    model: Model
-    session: Session | None
-    journal: Journal | None
-
-
-def load(path: Path, device: str = "cpu") -> Saved:
-    """Read a state, and redo what its journal holds."""
+def load(path: Path, device: str = "cpu") -> Stream:
+    """Read a state, and do again what its journal holds."""
     state = load_state(path, kind=_KIND, version=_VERSION)
-    model = Model(**state["settings"], device=device)
-    if "trainer" not in state:
-        table = migrate(state, model)
-        return Saved(model, Session.from_state(table, model) if table else None, None)
-    model.load_state_dict(state)
-    session = state["session"] and Session.from_state(state["session"], model)
-    journal = Journal(path, state["journal"])
-    if not journal.path.exists():
-        return Saved(model, session, journal)
-    return Saved(model, redo(journal, model, session), None)
+    stream = Stream(**state["settings"], device=device)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they were given the first time
+        if "store" not in state:
+            migrate(state, stream, path)
+        else:
+            stream.load_state_dict(state)
+            for name, args, named in Journal(path, state["journal"]).calls():
+                getattr(stream, name)(*hashable(args), **{k: hashable(v) for k, v in named.items()})
+    stream.end_job()
+    stream.take_alerts()
+    return stream
 
 
-def save(path: Path, model: Model, session: Session | None = None) -> Journal:
-    """Write a state, and return its empty journal."""
-    journal = Journal(path)
-    _write(path, _state(model, session, journal), journal)
-    return journal
+def signature(path: Path) -> list[tuple[str, int, int]]:
+    """What tells one version of a state and its journals from another."""
+    found = []
+    for each in (path, *journals_of(path)):
+        with suppress(FileNotFoundError):
+            status = each.stat()
+            found.append((each.resolve().name, status.st_size, status.st_mtime_ns))
+    return found
 
 
-def _state(model: Model, session: Session | None, journal: Journal) -> dict[str, Any]:
-    table = session.state_dict() if session else None
-    return {**model.state_dict(), "session": table, "journal": journal.token}
+class StateFile:
+    """The right to write a state, which lasts until `close` or until nothing refers to it.
 
+    Args:
+        path: The file.
+        gathers: Whether its journal waits for `commit`.
+        yields: Whether a later writer in this process may take over, as after a new `load`.
+    """
 
-def _write(path: Path, state: Mapping[str, Any], journal: Journal) -> None:
-    try:
-        save_state(path, state, kind=_KIND, version=_VERSION, compress=True)
-    except TypeError as error:
-        raise InputError(f"{error} Use text or numbers as names, labels and ids.") from None
-    journal.remove_others()
+    _yielding: ClassVar[weakref.WeakValueDictionary[Path, "StateFile"]] = (
+        weakref.WeakValueDictionary()
+    )
 
-
-class Saver:
-    """Keeps a run's state on disk: whole now and then, and in its journal in between."""
-
-    def __init__(self, path: Path, journal: Journal | None) -> None:
+    def __init__(self, path: Path, *, gathers: bool = True, yields: bool = False) -> None:
         self.path = path
-        self._journal = journal
-        self._entries: list[str] = []
-        self._pool = ThreadPoolExecutor(1)
+        self._gathers = gathers
+        if earlier := self._yielding.pop(path.resolve(), None):
+            earlier.close()
+        stack = ExitStack()
+        stack.enter_context(locked(path))
+        self._unlock = weakref.finalize(self, stack.close)
         self._writing: Future[None] | None = None
+        if yields:
+            self._yielding[path.resolve()] = self
 
-    def note(self, *entry: Any) -> None:
-        """Add something that the session has done, in a form that `recovery.redo` knows."""
-        if self._journal:
-            self._entries.append(encode(*entry))
+    def __enter__(self) -> Self:
+        return self
 
-    def commit(self, session: Session) -> None:
-        """Put all that has been noted on disk."""
-        if self._journal is None:
-            session.settle()
-            self._journal = save(self.path, session.model, session)
-        elif self._entries:
-            self._journal.write("".join(self._entries))
-        self._entries = []
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
-    def start(self, session: Session) -> None:
-        """Begin to save the whole state. A thread writes it, so that rows need not wait."""
-        self.wait()
-        earlier = self._journal
-        session.settle()
-        self.note("settle")
-        self.commit(session)
-        if earlier is None:
+    @property
+    def is_closed(self) -> bool:
+        return not self._unlock.alive
+
+    def save(self, stream: Stream) -> None:
+        """Write the whole state, and give the stream that save's empty journal."""
+        self._wait()
+        journal = self._new_journal()
+        _write(self.path, stream.state_dict(), journal)
+        stream.journal = journal
+
+    def commit(self, stream: Stream) -> None:
+        """Put on disk all that the stream has done."""
+        if stream.journal is None:
+            self.save(stream)
+        else:
+            stream.journal.commit()
+
+    def start_save(self, stream: Stream) -> None:
+        """Begin to write the whole state. A thread does that, so that rows need not wait."""
+        if stream.journal is None:
+            self.save(stream)
             return
-        self._journal = Journal(self.path)
-        earlier.follow_with(self._journal)
-        state = _state(session.model, session, self._journal)
-        # Copy what goes on changing while the thread writes. The store packs its rows afresh.
-        parts, files = state["trainer"], state["session"]["files"]
-        parts |= {name: copy.deepcopy(parts[name]) for name in ("engine", "monitor")}
-        parts["snapshots"] = {name: list(log) for name, log in parts["snapshots"].items()}
-        files[-1] = copy.deepcopy(files[-1])
-        self._writing = self._pool.submit(_write, self.path, state, self._journal)
+        self._wait()
+        journal = self._new_journal()
+        stream.journal.follow_with(journal)
+        stream.journal = journal
+        pool = ThreadPoolExecutor(1)
+        self._writing = pool.submit(_write, self.path, stream.state_dict(), journal)
+        pool.shutdown(wait=False)
 
-    def wait(self) -> None:
+    def close(self) -> None:
+        try:
+            self._wait()
+        finally:
+            self._unlock()
+
+    def _new_journal(self) -> Journal:
+        journal = Journal(self.path)
+        journal.gathers, journal.owner = self._gathers, self
+        return journal
+
+    def _wait(self) -> None:
         """Return once the last save is on disk, or raise its error."""
         writing, self._writing = self._writing, None
         if writing:
             writing.result()
 
-    def close(self) -> None:
-        self._pool.shutdown()
-        self.wait()
+
+def _write(path: Path, state: dict[str, Any], journal: Journal) -> None:
+    state["store"]["rows"] = pack(state["store"]["rows"])
+    try:
+        save_state(
+            path, state | {"journal": journal.token}, kind=_KIND, version=_VERSION, compress=True
+        )
+    except TypeError as error:
+        raise InputError(f"{error} Use text or numbers as names, labels and ids.") from None
+    for other in journals_of(path):
+        if other != journal.path:
+            other.unlink(missing_ok=True)

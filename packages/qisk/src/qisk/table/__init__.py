@@ -1,1 +1,1 @@
-"""From a table's rows of text to features and labels."""
+"""From the lines of a table to a stream: its columns, its labels and how far it was read."""

@@ -11,8 +11,9 @@ from .._shared.console import say
 from .._shared.errors import InputError, argument
 from .._shared.tables import open_table
 from ..classes import class_key
+from ..features.columns import SAMPLE, Features, stacked
 from .parser import RowParser
-from .schema import SAMPLE, Schema
+from .schema import Schema
 
 
 def load_stream(
@@ -24,8 +25,8 @@ def load_stream(
     kinds: Mapping[str, str] | None = None,
     categories: Sequence[str] = (),
     missing: Sequence[str] | None = None,
-) -> tuple[np.ndarray, np.ndarray, list[bool]]:
-    """Rows (n, d), class indices (n,) in order of appearance, and which columns hold categories."""
+) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """Rows (n, d), class indices (n,) in order of appearance, and each feature's role."""
     features, labels = [], []
     classes: dict[Hashable, int] = {}
     with open_table(
@@ -34,7 +35,9 @@ def load_stream(
         table.categorical = {*table.categorical, *categories}
         source = islice(table, rows)
         sample = list(islice(source, SAMPLE))
-        schema = Schema.infer(table, sample, target=target, id_column=id_column, kinds=kinds)
+        schema = Schema.infer(
+            Features(), table, sample, target=target, id_column=id_column, kinds=kinds
+        )
         say(f"{table.name}. {'. '.join(schema.describe())}.")
         for note in table.notes + schema.notes:
             say(note.partition(" If that is wrong, add --decimal")[0])  # a flag of qisk run only
@@ -43,7 +46,7 @@ def load_stream(
         unlabelled = 0
         for row in chain(sample, source):
             if label := parser.label(row):
-                features.append(np.array(parser.features(row)))
+                features.append(parser.features(row))
                 labels.append(classes.setdefault(class_key(label.key), len(classes)))
             else:
                 unlabelled += 1
@@ -53,4 +56,5 @@ def load_stream(
         )
     if unlabelled:
         warnings.warn(f"{path}: {unlabelled:,} rows have no label and are left out.", stacklevel=2)
-    return np.stack(features), np.array(labels), schema.categorical
+    roles = [feature.role for feature in schema.features.listed]
+    return stacked(features, len(roles)), np.array(labels), roles

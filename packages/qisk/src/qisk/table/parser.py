@@ -3,8 +3,8 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,19 @@ from .._shared.tables import (
     NumberStyle,
     Row,
     Table,
-    clean_name,
     is_label,
     is_missing,
     label_key,
     may_be_gap,
 )
-from ..categories import cell_value
-from .dates import PARTS, date_features, read_date, read_seconds
-from .schema import Schema, number
+from ..core.hashing import row_key
+from ..features.dates import read_seconds
+from ..features.kinds import DROP, misfit_outcome
+from .schema import Schema
 
 WARNINGS_A_COLUMN = 3
 MAX_REMEMBERED = 2000  # spellings of labels
-_OTHER_KIND = {"number": "category", "date-dmy": "date-mdy", "date-mdy": "date-dmy"}
+_OTHER_KIND = {"date-dmy": "date-mdy", "date-mdy": "date-dmy"}
 
 
 class Label(NamedTuple):
@@ -36,25 +36,18 @@ class Label(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A row that has been read. One that only brings a label for an id has no `x`."""
+    """A row that has been read. One that only brings a label for an id has no `x` or `key`."""
 
     id: str
-    x: np.ndarray | None
+    x: list[float] | None
     label: Label | None
+    key: int = 0
     time: float = math.nan  # in seconds, as is the next
     label_time: float = math.nan
 
-    @classmethod
-    def from_plain(cls, fields: list[Any] | None) -> "Record | None":
-        """From the list that JSON makes of a record."""
-        if fields is None:
-            return None
-        row_id, x, label, time, label_time = fields
-        return cls(row_id, x, label and Label(*label), time, label_time)
-
 
 class RowParser:
-    """Reads one table's rows. A cell that does not fit its column counts as missing.
+    """Reads one table's rows.
 
     Args:
         schema: What the columns are.
@@ -67,20 +60,20 @@ class RowParser:
         self, schema: Schema, table: Table, sample: Sequence[Row], classes: Collection[str] = ()
     ) -> None:
         self._schema = schema
-        self._name = table.name
-        self._style = NumberStyle(schema.decimal)
+        self.name = table.name
+        self._style = schema.features.style = NumberStyle(schema.decimal)
         self._target = table.find(schema.target)
         self._id = table.find(schema.id) if schema.id else None
         self._times = [table.find(n) if n else None for n in (schema.time, schema.label_time)]
-        positions = {name: table.find(name) for name in schema.kinds}
-        used = [name for name, kind in schema.kinds.items() if kind != "drop"]
-        self._columns = [(name, positions[name], schema.kinds[name]) for name in used]
-        self._present = [i for _, i, _ in self._columns if i is not None]
-        self._dropped = [
-            i for name, i in positions.items() if i is not None and schema.kinds[name] == "drop"
-        ]
-        self.absent = [name for name, position, _ in self._columns if position is None]
-        self._misfits: Counter[str] = Counter()
+        kinds = {
+            name: kind for name, kind in schema.features.kinds.items() if name != schema.target
+        }
+        positions = {name: table.find(str(name)) for name in kinds}
+        found = {name: i for name, i in positions.items() if i is not None}
+        self._used = {name: i for name, i in found.items() if kinds[name] != DROP}
+        self._dropped = [i for name, i in found.items() if kinds[name] == DROP]
+        self.absent = [name for name in schema.features.used if name not in found]
+        self._misfits: Counter[Hashable] = Counter()
 
         self._classes = set(classes)
         self._labels: dict[str, Label | None] = {}
@@ -95,34 +88,24 @@ class RowParser:
             return self._bare_label(row)
         row_id = "" if self._id is None else row.cells[self._id]
         label = self.label(row)
-        if row_id and not any(row.cells[i] for i in self._present):
+        if row_id and not any(row.cells[i] for i in self._used.values()):
             return Record(row_id, None, label)
-        times = (self._seconds(row, position) for position in self._times)
-        return Record(row_id, np.array(self.features(row)), label, *times)
+        x = self.features(row)
+        return Record(row_id, x, label, row_key(np.array([x], float), 0), *self.times(row))
+
+    def times(self, row: Row) -> tuple[float, float]:
+        """When the row came and when its label did, in seconds or NaN."""
+        return self._seconds(row, self._times[0]), self._seconds(row, self._times[1])
 
     def unread_cells(self, row: Row) -> list[str]:
         """The cells of dropped columns, which help to tell one file's rows from another's."""
         return [] if row.problem else [row.cells[i] for i in self._dropped]
 
     def features(self, row: Row) -> list[float]:
-        values: list[float] = []
-        for name, position, kind in self._columns:
-            cell = "" if position is None else row.cells[position]
-            if kind == "number":
-                if (value := number(cell, self._style)) is None:
-                    self._misfit(row, name, cell, kind)
-                values.append(math.nan if value is None else value)
-            elif kind == "category":
-                values.append(cell_value(clean_name(cell), categorical=True))
-            elif kind == "either":
-                value = number(cell, self._style)
-                text = cell_value(clean_name(cell), categorical=True)
-                values += [math.nan, text] if value is None else [value, math.nan]
-            else:
-                date = read_date(cell, kind, self._style)
-                if date is None and not is_missing(cell):
-                    self._misfit(row, name, cell, kind)
-                values += date_features(date) if date else [math.nan] * len(PARTS)
+        features = self._schema.features
+        values = features.read(self._used, [row.cells[i] for i in self._used.values()])
+        while features.misfits:
+            self._misfit(row, *features.misfits.pop())
         return values
 
     def label(self, row: Row) -> Label | None:
@@ -144,7 +127,7 @@ class RowParser:
         if time is None:
             self._misfits[""] += 1
             if self._misfits[""] <= WARNINGS_A_COLUMN:
-                self._warn(f"{self._name}, line {row.line}: {cell[:40]!r} is not a time.")
+                self._warn(f"{self.name}, line {row.line}: {cell[:40]!r} is not a time.")
         return math.nan if time is None else time
 
     def _is_class(self, cell: str) -> bool:
@@ -173,13 +156,14 @@ class RowParser:
         label = self._labels.get(cell) or (Label(key, cell) if key in self._classes else None)
         return Record(row_id, None, label) if label and row_id else None
 
-    def _misfit(self, row: Row, name: str, cell: str, kind: str) -> None:
+    def _misfit(self, row: Row, name: Hashable, cell: str) -> None:
         self._misfits[name] += 1
+        kind = self._schema.features.kinds[name]
         if self._misfits[name] <= WARNINGS_A_COLUMN:
             self._warn(
-                f"{self._name}, line {row.line}: {cell[:40]!r} does not fit the column {name!r} "
-                "and counts as missing. To read it otherwise, give `qisk run` "
-                f"--type '{name}={_OTHER_KIND.get(kind, 'number')}'."
+                f"{self.name}, line {row.line}: {cell[:40]!r} does not fit the column {name!r}, "
+                f"and {misfit_outcome(kind)}. To read it otherwise, give `qisk run` "
+                f"--type '{name}={_OTHER_KIND.get(kind, 'category')}'."
             )
 
     def _warn(self, message: str) -> None:

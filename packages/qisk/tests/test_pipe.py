@@ -66,9 +66,9 @@ def test_labels_join_by_id_in_any_order_and_score_what_was_served(run):
     assert [row["prediction"] for row in read()] == [row["prediction"] for row in served]
 
     run(labels(reversed(NEW)), header="id,label", state="other.npz")
-    first, second = (load(Path(name)).model for name in ("s.npz", "other.npz"))
-    assert first.engine.rows_ == 700
-    np.testing.assert_array_equal(first.predict(X).p, second.predict(X).p)
+    first, second = (load(Path(name)) for name in ("s.npz", "other.npz"))
+    assert first.engine.rows == 700
+    np.testing.assert_array_equal(first.engine.answer(X, 0).p, second.engine.answer(X, 0).p)
 
 
 def test_repeated_corrected_and_unknown_labels_are_counted_and_learned_once(run):
@@ -80,8 +80,8 @@ def test_repeated_corrected_and_unknown_labels_are_counted_and_learned_once(run)
     assert [bool(row["prediction"]) for row in read()] == [True, True, True, False, True]
 
     run([*rows([62], labelled=False), *labels([61])])  # its label came first; and a bare line
-    model = load(Path("s.npz")).model
-    assert (model.engine.rows_, model.classes.names[model.engine.buffer[1][5]]) == (63, other)
+    model = load(Path("s.npz"))
+    assert (model.engine.rows, model.classes.names[model.engine.history_.y[5]]) == (63, other)
 
 
 @pytest.mark.parametrize("ids", ["--id", "--drop"])
@@ -97,7 +97,7 @@ def test_rows_that_come_again_with_labels_are_scored_as_served(run, ids, resent)
     assert document["results"][0]["mean_accuracy"] == pytest.approx(np.mean(right))
     assert (document["labels"]["late"], len(read("again.csv"))) == (len(again), len(again))
     run(rows(again), out="again.csv")
-    assert load(Path("s.npz")).model.engine.rows_ == 400 + len(again)
+    assert load(Path("s.npz")).engine.rows == 400 + len(again)
 
 
 def test_a_file_whose_old_rows_gained_labels_keeps_its_answers_and_goes_on(run):
@@ -188,7 +188,7 @@ def test_a_pipe_is_answered_row_by_row_from_the_first_and_sigterm_saves(run):
         assert job.wait(30) == 143
     assert [(each["id"], each["prediction"]) for each in answers] == [("x", "fraud"), ("y", "ok")]
     session = load(Path("s.npz"))
-    assert (session.model.engine.rows_, list(session.model.store.waiting)) == (401, ["y"])
+    assert (session.engine.rows, list(session.store.waiting)) == (401, ["y"])
 
 
 def test_bare_labels_alone_and_a_table_that_breaks_off_lose_nothing(run, refused):
@@ -196,7 +196,7 @@ def test_bare_labels_alone_and_a_table_that_breaks_off_lose_nothing(run, refused
     assert run(labels([30]))["labels"]["late"] == 1
     Path("in.csv").write_text("\n".join(["id,a,b,label", *rows(range(31, 500)), "\0"]))
     assert "line 471" in refused("qisk", "run", "in.csv", "--state", "s.npz")
-    assert load(Path("s.npz")).model.engine.rows_ == 431
+    assert load(Path("s.npz")).engine.rows == 431
 
 
 @pytest.mark.slow
@@ -220,9 +220,9 @@ def test_a_run_is_rolled_back_and_labels_are_withdrawn(run, command):
     assert "300 rows wait" in command("qisk", "rollback", "s.npz", "--to", 2).err
     assert run(["o5", "O6"], "--withdraw", header="id")["labels"]["withdrawn"] == 1
     assert "No row has the id 'O6'. Is it 'o6'?" in run.printed.err
-    model = load(Path("s.npz")).model
+    model = load(Path("s.npz"))
     learned = [model.classes.names[k] for k in model.engine.history_.rows(0, 700)[1][:399]]
-    assert (model.engine.rows_, learned) == (399, Y[:5] + Y[6:400])
+    assert (model.engine.rows, learned) == (399, Y[:5] + Y[6:400])
 
 
 @pytest.mark.slow
@@ -269,5 +269,5 @@ def test_runs_in_the_same_second_keep_a_snapshot_each(run, monkeypatch):
     monkeypatch.setattr(job, "datetime", SimpleNamespace(now=lambda: datetime(2024, 1, 1)))
     for start in (0, 30, 60):
         run(rows(range(start, start + 30)), "--id", "id")
-    snapshots = load(Path("s.npz")).model.trainer.snapshots.listed()
+    snapshots = load(Path("s.npz")).snapshots.listed()
     assert [snapshot.changes for snapshot in snapshots] == [90, 60, 30]

@@ -8,10 +8,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from .._shared.tables import Row
-from ..core.hashing import row_key
 from ..served.rows import id_key
-from ..table.parser import Record, RowParser
-from .tally import Tally
+from .parser import Record, RowParser
 
 HEAD = 20  # a file is known by this many rows
 
@@ -29,16 +27,8 @@ class Line(NamedTuple):
         record = parser.record(row)
         if record is None:
             return cls(row, None, "")
-        key = "" if record.x is None else str(row_key(record.x))
+        key = "" if record.x is None else str(record.key)
         return cls(row, record, "\0".join([key, str(id_key(record.id)), *parser.unread_cells(row)]))
-
-    def plain(self) -> tuple[Any, ...]:
-        """Return the parts of this line that a journal keeps."""
-        return self.row.line, self.record, self.fingerprint
-
-    @classmethod
-    def from_plain(cls, line: int, record: list[Any] | None, fingerprint: str) -> "Line":
-        return cls(Row(line, []), Record.from_plain(record), fingerprint)
 
     def label_sum(self, number: int) -> int:
         """Return what this line, as row `number`, adds to the checksum of its file's labels."""
@@ -56,11 +46,13 @@ class Source:
         first, head, before_last, digest: Hashes of its first row, of its first `HEAD` rows, of all
             but its last, and of all.
         labels: The checksum of its labels.
-        hashes_cells: Whether the hashes are of whole rows as text, as version 1 made them.
+        hashes_cells: Whether the hashes are of whole rows as text, and not of what was read.
         first_serial: How many rows the model had been served before this file's first.
         is_undone: Whether a rollback may have taken back some of its labels.
         output, output_rows, output_size, output_crc: The name of its predictions file, and how
             much has been written there.
+        reused_ids: Rows with the id of an earlier row but other features. Each counts as new.
+        tally: Its scores as plain data. During its run, the stream has the present ones.
     """
 
     number: int = 0
@@ -77,7 +69,11 @@ class Source:
     output_rows: int = 0
     output_size: int = 0
     output_crc: int | None = None
-    tally: Tally = field(default_factory=Tally)
+    malformed: int = 0
+    malformed_lines: list[int] = field(default_factory=list)
+    reused_ids: int = 0
+    alerts: list[dict[str, Any]] = field(default_factory=list)
+    tally: dict[str, Any] = field(default_factory=dict)
 
     def advance(self, line: Line) -> None:
         self.rows += 1
@@ -101,8 +97,3 @@ class Source:
         if not lines or (self.first and self.first != self.chained("", lines[0])):
             return False
         return self.head in list(accumulate(lines[:HEAD], self.chained, initial=""))[1:]
-
-    def plain(self) -> dict[str, Any]:
-        """Return this source as plain data. The lists are shared, not copied."""
-        scores = {"ours": vars(self.tally.ours), "baseline": vars(self.tally.baseline)}
-        return {**vars(self), "tally": {**vars(self.tally), **scores}}

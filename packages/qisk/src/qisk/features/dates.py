@@ -16,6 +16,7 @@ from .._shared.tables.dates import (
     spreadsheet_time,
     unix_time,
 )
+from .durations import duration
 
 DATE_KINDS = ("date-dmy", "date-mdy", "date-ymd", "date-unix", "date-excel")
 PARTS = ("time of day", "weekday", "day")
@@ -42,7 +43,7 @@ def read_date(cell: str, kind: str, style: NumberStyle) -> datetime | None:
 def read_seconds(cell: str, kind: str, style: NumberStyle) -> float | None:
     """A cell as seconds since 1970, or None. A plain ``number`` is taken as seconds."""
     if kind == "number":
-        return style.parse(cell)
+        return duration(cell) if (value := style.parse(cell)) is None else value
     if (date := read_date(cell, kind, style)) is None:
         return None
     with suppress(ValueError):  # ISO times may say their zone, which `read_date` leaves out
