@@ -159,13 +159,13 @@ def test_silence_gives_a_label_and_a_later_one_corrects_it(after):
 
 
 @pytest.mark.parametrize("wrong_rows", [1, 3])
-def test_a_date_years_ahead_does_not_stop_labels_by_silence(wrong_rows):
+def test_a_date_years_ahead_does_not_stop_labels_by_silence(wrong_rows, recwarn):
     model = QISKClassifier(preset="fast", assume=0, after="100m")
-    with pytest.warns(UserWarning, match="far ahead"):
-        for i in range(400):
-            ahead = 1e8 * (150 <= i < 150 + wrong_rows)
-            model.predict_one(X.loc[i].to_dict(), row_id=i, time=60 * i + ahead)
-            assert wrong_rows > 1 or len(model.waiting_ids) >= min(i, 100)
+    for i in range(400):
+        ahead = 1e8 * (150 <= i < 150 + wrong_rows)
+        model.predict_one(X.loc[i].to_dict(), row_id=i, time=60 * i + ahead)
+        assert wrong_rows > 1 or len(model.waiting_ids) >= min(i, 100)
+    assert "far ahead" in str(recwarn.pop().message)
     assert model.waiting_ids == list(range(300, 400))
 
 

@@ -170,7 +170,7 @@ def test_stationary_features_of_any_kind_raise_no_alarm_but_a_slow_one_s_step_do
     watch = Watch()
     watch.add_features(np.zeros(X.shape[1], bool))
     watch.see(X)
-    assert watch.alerts_ == [(950, "shift", 9), (n, "shift", 0)]  # the month had seemed constant
+    assert watch.alerts_ == [(n, "shift", 0)]
 
 
 def test_a_move_in_the_predicted_classes_is_told_without_labels():

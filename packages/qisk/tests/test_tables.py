@@ -52,7 +52,7 @@ def test_no_column_needs_a_type_in_the_command_or_in_python(run, kind):
     assert np.mean(predicted == frame.label[-500:]) > 0.97
     assert (document["alerts"], next(iter(document["feature_importances"])) != "n") == ([], True)
     X, y = frame.drop(columns="label"), frame.label
-    p = QISKClassifier().predict_then_learn_many(X, y).max(axis=1)
+    p = QISKEstimator().predict_then_fit(X, y).max(1)
     np.testing.assert_allclose(p[1:], pd.read_csv("out.csv").probability[1:], atol=1e-5)
     assert QISKEstimator().fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.97
     model = QISKClassifier()
@@ -162,9 +162,13 @@ def test_a_log_that_is_slightly_out_of_order_reveals_no_label_early(run):
 
 
 @pytest.mark.data
-def test_a_model_that_learned_from_history_is_ready_for_late_labels(data):
+@pytest.mark.slow
+def test_a_model_that_learned_from_history_is_ready_for_late_labels(data, run):
     frame = pd.read_csv(data / "tables/no-shows.csv.gz")
-    X, y = frame.drop(columns="No-show"), frame["No-show"]
-    (model := QISKClassifier()).predict_then_learn_many(X[:10_000], y[:10_000])
-    p = model.predict_proba_many(X[10_000:], row_ids=range(5000))
-    assert roc_auc_score(y[10_000:] == "Yes", p["Yes"]) > 0.7
+    history, today, found = frame[:10_000], frame[10_000:], []
+    for delay in (0, 1000):
+        run(history, "--label-delay", delay, "--state", f"{delay}.npz")
+        new = today.drop(columns="No-show")
+        run(new, "--state", f"{delay}.npz", "--probabilities", "--out", "out.csv")
+        found.append(roc_auc_score(today["No-show"] == "Yes", pd.read_csv("out.csv").p_Yes))
+    assert found[0] > found[1] - 0.005

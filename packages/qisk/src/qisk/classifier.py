@@ -458,7 +458,9 @@ class QISKClassifier(base.MiniBatchClassifier):
 
     def _answer_frame(self, X: "pd.DataFrame", row_ids: Any, times: Any) -> list[Row]:
         stream = self._stream
-        rows = stream.features.rows(X, adopts=row_ids is not None or not stream.store.learned)
+        rows = stream.features.rows(
+            _sorted(X), adopts=row_ids is not None or not stream.store.learned
+        )
         if row_ids is None:
             served = stream.serve(rows)
         else:
@@ -481,13 +483,18 @@ class QISKClassifier(base.MiniBatchClassifier):
         has_label = np.array([not is_missing_label(label) for label in labels], bool)
         frame = frame[has_label]
         known = [label for label, is_there in zip(labels, has_label, strict=True) if is_there]
-        return self._stream.features.rows(frame, adopts=True), known, frame.index
+        return self._stream.features.rows(_sorted(frame), adopts=True), known, frame.index
 
     def _frame(self, rows: list[Row], index: "pd.Index") -> "pd.DataFrame":
         import pandas as pd
 
         names = self._stream.classes.names
         return pd.DataFrame(probabilities(rows, len(names)), index=index, columns=names)
+
+
+def _sorted(X: "pd.DataFrame") -> "pd.DataFrame":
+    """Columns in the order that a dict's keys get, so that frames and dicts give the same model."""
+    return X.iloc[:, sorted(range(X.shape[1]), key=lambda j: repr(X.columns[j]))]
 
 
 def _one_each(values: Any, rows: int, what: str) -> list[Any]:

@@ -31,7 +31,7 @@ ANSWERS = 24_000  # for all columns together
 MIN_DRAWS = 100
 # A column is missed if the last USUAL_ROWS all had it, and its absence moves probabilities so far.
 USUAL_ROWS = 200
-MIN_EFFECT = 0.1  # as a share of the probability outside the commonest class
+MIN_EFFECT = 0.25  # as a share of how far they lie from their mean
 
 
 class Neighbour(NamedTuple):
@@ -153,9 +153,10 @@ def lacking(stream: Stream, X: np.ndarray, known: set[Hashable]) -> list[Hashabl
     if not names:
         return []
     masks = stream.features.masks()
-    rows = recent[:: len(recent) // BACKGROUND]
+    # The model knows its own rows by any of their features, so each is drawn from another row.
+    rows = np.random.default_rng(0).permuted(recent, axis=0)[: 4 * BACKGROUND]
     p = _occluded(engine, rows, rows * np.nan, [masks[name] for name in names], is_fresh=False)
-    effects = np.abs(p[1:] - p[0]).max(2).mean(1) / max(1 - p[0].mean(0).max(), MIN_PROBABILITY)
+    effects = np.abs(p[1:] - p[0]).mean((1, 2)) / (np.abs(p[0] - p[0].mean(0)).mean() + 1e-12)
     return [name for name, effect in zip(names, effects, strict=True) if effect > MIN_EFFECT]
 
 

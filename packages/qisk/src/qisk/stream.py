@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -242,8 +242,10 @@ class Stream:
         self._resize(self.store.limit)
 
     @journaled
-    def start_job(self, job: dict[str, Any]) -> None:
-        """Keep the command's data, and go on with the tally of its last file."""
+    def start_job(self, job: dict[str, Any], is_fresh: bool = False) -> None:
+        """Keep the command's data, and go on with its last file, whose next row may be fresh."""
+        if is_fresh:
+            self.fresh_until = self.store.served + FRESH_ROWS
         self.job = job
         self.tally = Tally.from_plain(job["files"][-1]["tally"])
 
@@ -274,9 +276,11 @@ class Stream:
 
     @property
     def drifts(self) -> list[Drift]:
-        listed = self.features.listed
+        columns = [feature.column for feature in self.features.listed]
+        found = map(Drift._make, self.monitor.drifts_)
         return [
-            Drift(*rest, [listed[j].column for j in moved]) for *rest, moved in self.monitor.drifts_
+            drift._replace(moved=[columns[j] for j in cast(list[int], drift.moved)])
+            for drift in found
         ]
 
     def decided(self, answers: Answers) -> list[int]:

@@ -27,10 +27,11 @@ RUN_FACTOR = 3
 MIN_RUN = 30
 # A feature wanders if this many successive rows are worth one independent draw, as with a month, a
 # serial number or bookings by groups. Its level and its runs of one value then say nothing.
-WANDERING_ROWS = 2.0
+WANDERING_ROWS = 1.5
+WANDERING_REFERENCES = 10  # it counts as such until so many have shown otherwise
 # If so many wander, and such a share, rows come in groups, and any feature may have a run.
 GROUPED_FEATURES = 3
-GROUPED_SHARE = 0.25
+GROUPED_SHARE = 0.1
 REPEATING_SHARE = 0.2  # of rows that equal the one before
 # A feature's link with the label must have been this sure, and then this surely the other way.
 LINK_T = 4.0
@@ -106,19 +107,21 @@ def _run_limits(reference: np.ndarray) -> np.ndarray:
 
 
 def find_limits(
-    reference: np.ndarray, quantiles: np.ndarray, steps: np.ndarray, wanders: np.ndarray
+    reference: np.ndarray, quantiles: np.ndarray, steps: np.ndarray, wandering: np.ndarray
 ) -> list[np.ndarray]:
     """Return the features' means (d, 3), how far those may move (d, 3, 2), run limits and steps.
 
-    `wanders` (d, 2) says if a feature's values, and its gaps, have ever wandered. It is updated.
+    `wandering` (d, 2) counts down from when a feature's values, and its gaps, last wandered.
     """
     series = describe(reference, quantiles)
     means = series.mean(2)
     series -= means[..., None]
     allowed = np.maximum(Z * _standard_errors(series), MIN_CHANGE[:, None])
-    wanders |= _rows_per_draw(series[:, [RANK, GAP]]) > WANDERING_ROWS
-    come_in_groups = wanders[:, 0].sum() > max(GROUPED_FEATURES, GROUPED_SHARE * len(wanders))
-    wanders[:, 0] |= come_in_groups
+    wandering -= 1
+    wandering[_rows_per_draw(series[:, [RANK, GAP]]) > WANDERING_ROWS] = WANDERING_REFERENCES
+    if (wandering[:, 0] > 0).sum() > max(GROUPED_FEATURES, GROUPED_SHARE * len(wandering)):
+        wandering[:, 0] = wandering[:, 0].clip(1)
+    wanders = wandering > 0
     allowed[wanders[:, 0], :GAP] = allowed[wanders[:, 1], GAP] = np.inf
     # A measurement that moves slowly can still stick or jump. A calendar or a counter always does.
     with np.errstate(all="ignore"):

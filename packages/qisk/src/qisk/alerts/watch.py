@@ -45,7 +45,7 @@ class Watch(Stateful):
         self.renew_at_ = 0
         self.quantiles_ = np.zeros((0, QUANTILES))
         self.limits_: list[np.ndarray] = []  # those of `find_limits`
-        self.wanders_ = np.zeros((0, 2), bool)
+        self.wandering_ = np.zeros((0, 2), int)
         self.windows_ = np.zeros((0, 3, TESTED // WINDOW))
         self.by_class_ = np.zeros((0, 0))
         self.links_ = np.zeros((2, 0, 2))
@@ -88,7 +88,7 @@ class Watch(Stateful):
         self.by_class_ = widen(self.by_class_, classes)
         ranks = describe(X[:, :width], self.quantiles_)[:, RANK]
         for j in np.flatnonzero(find_flips(ranks, y, self.by_class_, *self.links_)).tolist():
-            if not (self.categorical_[j] or self.wanders_[j, 0]):
+            if not (self.categorical_[j] or self.wandering_[j, 0] > 0):
                 self._raise(FLIPPED, j)
 
     def _end_window(self) -> None:
@@ -118,8 +118,8 @@ class Watch(Stateful):
             sigma = np.sqrt(np.nansum((columns - mean) ** 2 / present, axis=1))
         has_steps = (sigma > 0) & ~self.categorical_
         steps = np.where(has_steps, STEP_SIGMAS * sigma, np.inf)
-        self.wanders_ = widen(self.wanders_.T, len(columns)).T
-        self.limits_ = find_limits(reference, self.quantiles_, steps, self.wanders_)
+        self.wandering_ = widen(self.wandering_.T, len(columns)).T
+        self.limits_ = find_limits(reference, self.quantiles_, steps, self.wandering_)
 
         added = len(columns) - len(self.windows_)
         if added:

@@ -99,8 +99,8 @@ def _best_split(
     for i in rows:
         g = np.float32((y[i] == label) - p[i, label])
         h = np.float32(p[i, label] * (1 - p[i, label]))
-        gradient += g
-        hessian += h
+        gradient += float(g)
+        hessian += float(h)
         for c in range(values.shape[1]):
             is_above = np.float32(values[i, c] > cuts[c])
             gradients[c] += is_above * g

@@ -7,6 +7,10 @@ their weights by a hash (Weinberger et al., 2009), so any number of them fits in
 A weight's precision is capped, so old rows are forgotten as new evidence comes, and not as time
 passes. Each row holds little evidence about a rare class, so that class is remembered for longer.
 
+Neighbouring rows often share a value and a label, as a patient's visits of one day do. A model
+with prompt labels would overrate this head for late ones, so the head also scores each row by its
+weights of some hundred rows before.
+
 The head also counts each value's labels, and gives the boosted trees their inputs. A row's inputs
 come from the labels before its own, as in CatBoost (Prokhorenkova et al., 2018).
 """
@@ -19,11 +23,11 @@ import numpy as np
 
 from .compiled import compiled
 from .hashing import mix
-from .heads import CATEGORY, NUMBER_OR_CODE, WORD
+from .heads import CATEGORIES, CATEGORY, EARLIER, NUMBER_OR_CODE, WORD
 from .state import Stateful
 from .trees import MISSING, cell
 
-SLOTS = 1 << 18  # 3 MB
+SLOTS = 1 << 18  # 4 MB
 # The prior variances of the intercept, of all of a row's values together, of all its pairs, and of
 # one word.
 INTERCEPT_VARIANCE = 4.0
@@ -39,11 +43,12 @@ MAX_DISTINCT_SHARE = 0.95
 MIN_REPEATS = 20  # but so many rows may all differ by chance
 RATED_CLASSES = 4  # the trees get each value's rate of the commonest classes
 PRIOR_ROWS = 10  # a rate is shrunk toward its class's share by this many rows
-MEAN, PRECISION, COUNT = range(3)
+MEAN, PRECISION, COUNT, EARLIER_MEAN = range(4)
 NO_COLUMN, AS_WORD = -1, -2  # a term's second part, if it is no pair
 RAW, FREQUENCY = -1, -2  # an input's second part, if it is no class's rate
 NO_SLOT = -1
 MISSING_CODE = -1  # a missing value has a weight of its own
+COPY_ROWS = 1000  # the earlier weights are renewed this often
 MAX_CODE = 2.0**62
 
 
@@ -70,22 +75,25 @@ def _slot(x: np.ndarray, column: int, other: int) -> int:
 
 @compiled(inner=True)
 def score_categories(head: tuple[Any, ...], x: np.ndarray, seen: int, out: np.ndarray) -> None:
-    """Set `out` (K,) to a row's probabilities."""
+    """Fill the lines CATEGORIES and EARLIER of a row's scores with its probabilities."""
     table, terms, variances, _, slots, logits, spreads = head
     for k in range(len(logits)):
-        logits[k] = spreads[k] = 0.0
+        logits[k] = spreads[k] = out[EARLIER, k] = 0.0
     for t in range(len(terms)):
-        slots[t] = slot = _slot(x, terms[t, 0], terms[t, 1])
-        if slot != NO_SLOT:
-            for k in range(len(logits)):
-                logits[k] += table[(slot + k) % SLOTS, MEAN]
-                spreads[k] += 1 / (1 / variances[t] + table[(slot + k) % SLOTS, PRECISION])
-    total = 0.0
-    for k in range(seen):  # MacKay's approximation of the mean over the uncertain weights
-        out[k] = 1 / (1 + math.exp(-logits[k] / math.sqrt(1 + math.pi / 8 * spreads[k])))
-        total += out[k]
-    for k in range(seen):
-        out[k] /= total
+        slots[t] = _slot(x, terms[t, 0], terms[t, 1])
+        for k in range(0 if slots[t] == NO_SLOT else len(logits)):
+            slot = (slots[t] + k) % SLOTS
+            logits[k] += table[slot, MEAN]
+            spreads[k] += 1 / (1 / variances[t] + table[slot, PRECISION])
+            out[EARLIER, k] += table[slot, EARLIER_MEAN]
+    for h in (CATEGORIES, EARLIER):
+        total = 0.0
+        for k in range(seen):  # MacKay's approximation of the mean over the uncertain weights
+            logit = logits[k] if h == CATEGORIES else out[EARLIER, k]
+            out[h, k] = 1 / (1 + math.exp(-logit / math.sqrt(1 + math.pi / 8 * spreads[k])))
+            total += out[h, k]
+        for k in range(seen):
+            out[h, k] /= total
 
 
 @compiled(inner=True)
@@ -155,7 +163,7 @@ class CategoryWeights(Stateful):
     """
 
     def __init__(self) -> None:
-        self.table_ = np.zeros((0, 3), np.float32)  # made when a first category comes
+        self.table_ = np.zeros((0, 4), np.float32)  # made when a first category comes
         self.terms_ = np.zeros((0, 2), np.int64)
         self.variances_ = np.zeros(0)
         self.inputs_ = np.zeros((0, 2), np.int64)
@@ -164,6 +172,10 @@ class CategoryWeights(Stateful):
         """Return the state for the compiled functions, with room for one row's working."""
         room = np.zeros(len(self.terms_), np.int64), np.zeros(classes), np.zeros(classes)
         return self.table_, self.terms_, self.variances_, self.inputs_, *room
+
+    def end_epoch(self, rows: int) -> None:
+        if rows % COPY_ROWS == 0 or rows < COPY_ROWS:
+            self.table_[:, EARLIER_MEAN] = self.table_[:, MEAN]
 
     def choose_terms(self, X: np.ndarray, y: np.ndarray, kinds: np.ndarray) -> None:
         """Decide from the latest rows (n, d) which columns hold codes."""
@@ -187,7 +199,7 @@ class CategoryWeights(Stateful):
         inputs = [(j, RAW) for j in np.flatnonzero((kinds != WORD) & (present > 0)).tolist()]
         if terms or len(self.terms_):
             terms = {(NO_COLUMN, NO_COLUMN): INTERCEPT_VARIANCE} | terms
-            self.table_ = self.table_ if len(self.table_) else np.zeros((SLOTS, 3), np.float32)
+            self.table_ = self.table_ if len(self.table_) else np.zeros((SLOTS, 4), np.float32)
         if len(y) > MIN_REPEATS and (rich or words):  # fewer rows all look like codes
             counts = np.bincount(y)
             rated = np.argsort(-counts, kind="stable")[:RATED_CLASSES] if len(counts) > 2 else [0]

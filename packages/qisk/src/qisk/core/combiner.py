@@ -17,17 +17,18 @@ from typing import Any
 import numpy as np
 
 from .compiled import compiled
-from .heads import HEADS, LINEAR, LONG, NO_CHOICE, ORDER, RECENT, SHARES
+from .heads import CATEGORIES, EARLIER, HEADS, LINEAR, LONG, NO_CHOICE, ORDER, RECENT, SHARES
 from .state import Stateful, widen
 
 # For each head of the pool, in the order of HEADS: its first weight, and the floor that is added to
 # its probabilities before the logarithm. A noisier head has a higher floor. Larger first weights
 # would overstate a rare class until enough labels have tuned them.
 POOL_START, FLOORS = np.array(
-    [(1, 1e-5), (0.15, 0.05), (0.35, 1e-5), (0.35, 0.003), (0.3, 0.03), (0.1, 0.15), (0.03, 0.03)]
+    [(1, 1e-5), (0.15, 0.05), (0.3, 1e-5), (0.45, 0.003), (0.3, 0.03), (0.1, 0.15), (0.03, 0.03)]
 ).T.copy()
 CORRECTING = (LONG, RECENT, LINEAR, ORDER)
-FRESH_START = np.array([0.6, 1.0, 0.7, 0.3, 0.3])  # of the pool's logits, and then of CORRECTING
+# The first weights of the pool's logits, of what the categories have lately learned, and of those.
+FRESH_START = np.array([0.6, 0.3, 1.0, 0.7, 0.3, 0.3])
 # Ridges that pull the weights toward their start. Late labels come in correlated runs, so the
 # pool's is the stronger.
 POOL_RIDGE = 35.0
@@ -180,12 +181,15 @@ def weigh(
             score = scores[h, k] + scores[LONG, k] if h == RECENT else scores[h, k]
             share = 1.0 if h == SHARES else scores[SHARES, k] + FLOORS[h]
             # The pool also serves rows that are not fresh, so it never sees what freshness adds.
+            score = scores[EARLIER, k] if is_fresh and h == CATEGORIES else score
             is_muted = is_fresh and h >= RECENT
             evidence[h, k] = 0.0 if is_muted else math.log((max(score, 0.0) + FLOORS[h]) / share)
             logit += pool[h] * evidence[h, k]
         correction[0, k] = logit
+        floor = FLOORS[CATEGORIES]
+        correction[1, k] = math.log((scores[CATEGORIES, k] + floor) / (scores[EARLIER, k] + floor))
         for c in range(len(CORRECTING)):
-            correction[c + 1, k] = scores[CORRECTING[c], k]
+            correction[c + 2, k] = scores[CORRECTING[c], k]
     if is_fresh:
         softmax(fresh, correction, seen, p)
     else:

@@ -71,7 +71,7 @@ class Encoding(Stateful):
         earlier = {key: q for q, key in enumerate(self._keys())}
         qubits: list[tuple[float, ...]] = []  # column, level, centre, scale
         ties: list[float] = []
-        for j in np.flatnonzero(kinds != WORD):
+        for j in np.flatnonzero(kinds != WORD).tolist():
             is_there = np.isfinite(X[:, j])
             if not len(values := X[is_there, j]):
                 continue

@@ -56,7 +56,7 @@ class Answers(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Engine(Stateful):
@@ -141,24 +141,21 @@ class Engine(Stateful):
 
         The combiner learns from the `scores` that a row was served with, unless they are zeros.
         """
-        parts = []
-        start = 0
-        while start < len(X):
-            end = min(start + self.epoch_end_ - self.history_.end, len(X))
-            rows = (
-                (X, notes, scores)
-                if end - start == len(X)
-                else (a[start:end] for a in (X, notes, scores))
-            )
-            parts.append(self._run(*rows, 0))
-            self._scored = b""
-            self.recent_.count_ += end - start
-            self.history_.end += end - start
-            start = end
-            if self.history_.end == self.epoch_end_:
-                with one_thread():
-                    self._end_epoch()
-        return Answers.joined(parts)
+        history = self.history_
+        if len(X) > self.epoch_end_ - history.end:  # it is cut at the ends of epochs
+            parts, first = [], history.end
+            while history.end < first + len(X):
+                rows = slice(history.end - first, self.epoch_end_ - first)
+                parts.append(self.learn(X[rows], notes[rows], scores[rows]))
+            return Answers.joined(parts)
+        answers = self._run(X, notes, scores)
+        self._scored = b""
+        self.recent_.count_ += len(X)
+        history.end += len(X)
+        if history.end == self.epoch_end_:
+            with one_thread():
+                self._end_epoch()
+        return answers
 
     def position(self, serial: int) -> int | None:
         """Return a learned row's position in the history; None if it is too old to change."""
@@ -225,7 +222,7 @@ class Engine(Stateful):
         )
         return self._heads
 
-    def _run(self, X: np.ndarray, notes: np.ndarray, scores: np.ndarray, fresh: int) -> Answers:
+    def _run(self, X: np.ndarray, notes: np.ndarray, scores: np.ndarray, fresh: int = 0) -> Answers:
         heads = self._heads or self.prepare()
         p, choices = np.zeros((len(X), self.classes_)), np.empty(len(X), np.int64)
         places = self.recent_.count_, self.history_.end - self.history_.start
@@ -270,6 +267,7 @@ class Engine(Stateful):
         is_there = np.isfinite(X)
         is_new = is_there.any(0) & (self.since_ == UNSEEN)
         self.since_[is_new] = start + is_there.argmax(0)[is_new]
+        self.categories_.end_epoch(self.rows)
         held = self.recent_.count_
         columns, targets = self.columns_[held - size : held], self._targets(size)
         delay = self.history_.held_notes[-size:, LAG].mean()

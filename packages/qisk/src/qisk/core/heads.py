@@ -5,9 +5,9 @@ A row's scores are an array (H, K), with a line for each head and a column for e
 
 HEADS = (
     *("class shares", "long memory", "categories", "boosted trees", "forest"),
-    *("recent rows", "linear", "label order"),
+    *("recent rows", "linear", "label order", "earlier categories"),
 )
-SHARES, LONG, CATEGORIES, BOOSTED, FOREST, RECENT, LINEAR, ORDER = range(len(HEADS))
+SHARES, LONG, CATEGORIES, BOOSTED, FOREST, RECENT, LINEAR, ORDER, EARLIER = range(len(HEADS))
 
 # A NUMBER_OR_CODE is a number that also counts as a category while its values are whole.
 # A CATEGORY and a WORD hold hash codes, and a word counts the same in whichever column it lies.

@@ -16,7 +16,7 @@ from .category_weights import fill_inputs, learn_categories, score_categories
 from .combiner import learn_own_heads, learn_weights, score_own_heads, weigh
 from .compiled import compiled
 from .encoding import encode
-from .heads import BOOSTED, CATEGORIES, FOREST, LONG, RECENT, SHARES
+from .heads import BOOSTED, CATEGORIES, EARLIER, FOREST, LONG, RECENT, SHARES
 from .history import IS_FRESH, LABEL, LAG
 from .trees import vote
 
@@ -96,7 +96,7 @@ def run_rows(
             _score_kernels(long, latest, x, held, now)
         score_own_heads(combiner, values, now)
         if has_categories:
-            score_categories(categories, x, seen, now[CATEGORIES])
+            score_categories(categories, x, seen, now)
         fill_inputs(categories, x, seen if has_categories else 0, inputs[end])
         if is_new and seen:
             for k in range(seen):
@@ -104,14 +104,16 @@ def run_rows(
                     own[h, k] = now[h, k]
                 own[BOOSTED, k] = own[SHARES, k] * (len(booster[3]) == 0)
                 own[FOREST, k] = own[SHARES, k] * (len(forest[0]) == 0)
-                own[CATEGORIES, k] = now[CATEGORIES if has_categories else SHARES, k]
+                if not has_categories:
+                    own[CATEGORIES, k] = own[EARLIER, k] = own[SHARES, k]
             score_boosted(booster, inputs, end, own[BOOSTED])
             vote(forest, x, own[FOREST])
         is_fresh = (is_new or notes[i, IS_FRESH] > 0) if len(notes) else i < fresh
         choices[i] = weigh(combiner, own, is_fresh, balanced, p[i])
         if len(notes):
             label = notes[i, LABEL]
-            learn_weights(combiner, own, is_fresh, label)
+            if not (is_new and notes[i, LAG]):  # scores from after a lag would flatter the heads
+                learn_weights(combiner, own, is_fresh, label)
             learn_own_heads(combiner, values, label)
             if has_categories:
                 learn_categories(categories, cursor[1], label)

@@ -62,7 +62,7 @@ class Features:
     """
 
     def __init__(self) -> None:
-        self.kinds: dict[Hashable, str] = {}
+        self.kinds: dict[Any, str] = {}
         self.listed: list[Feature] = []
         self.count = 0
         self.style = NumberStyle()
@@ -93,13 +93,13 @@ class Features:
                 masks.setdefault(name, np.zeros(len(self.listed), bool))[j] = True
         return masks
 
-    def set_kinds(self, columns: Mapping[Hashable, str]) -> None:
+    def set_kinds(self, columns: Mapping[Any, str]) -> None:
         self.kinds |= columns
         self.count = len(self.used)
         if not set(columns.values()) <= {kinds.NUMERIC, kinds.NUMBER, kinds.DROP}:
             self._numbers = None
 
-    def declare(self, columns: Mapping[Hashable, str]) -> None:
+    def declare(self, columns: Mapping[Any, str]) -> None:
         """Take new columns by their kinds, and give them their features."""
         self.set_kinds(columns)
         for name, kind in columns.items():

@@ -59,10 +59,8 @@ class Summary:
     @property
     def results(self) -> list[dict[str, Any]]:
         """The model's scores, and then those of the more accurate baseline."""
-        stream = str(self.config["file"])
-        (_, ours), (name, baseline) = scores_of(
-            self.session.tally, len(self.session.spellings)
-        ).items()
+        stream, session = str(self.config["file"]), self.session
+        (_, ours), (name, baseline) = scores_of(session.tally, len(session.spellings)).items()
         return [
             {"stream": stream, "method": self.config["method"], **ours},
             {"stream": stream, "method": name, **baseline},
@@ -87,7 +85,8 @@ class Summary:
 
     def _outcome(self) -> str:
         tally = self.session.tally
-        alerts = f"{_count(len(self.session.source.alerts), 'alert')} and {_count(len(self.drifts), 'drift')}"
+        found = len(self.session.source.alerts), len(self.drifts)
+        alerts = " and ".join(map(_count, found, ("alert", "drift")))
         if not tally.losses and not tally.scored:
             return f"No row could be scored yet. {self._estimate()} There were {alerts}."
         if rare := self.rare:

@@ -112,7 +112,8 @@ class Tally:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Tally":
         plain = copy.deepcopy(plain)
-        return cls(**plain | {"scores": [Score(**score) for score in plain["scores"]]})
+        plain["scores"] = [Score(**score) for score in plain["scores"]]
+        return cls(**plain)
 
     def plain(self) -> dict[str, Any]:
         self.settle()

@@ -46,7 +46,9 @@ def migrate(state: dict[str, Any], stream: Stream, path: Path) -> None:
     monitor = old["monitor"]
     stream.monitor.rows_, stream.monitor.drifts_ = monitor["rows_"], monitor["drifts_"]
     stream.monitor.errors_.load_state_dict(monitor["errors_"])
-    stream.monitor.watch_.load_state_dict(monitor["watch_"])
+    watch = stream.monitor.watch_
+    watch.load_state_dict(monitor["watch_"])
+    watch.wandering_ = np.zeros((len(watch.quantiles_), 2), int)
     if table:
         stream.start_job(_job(stream, table))
     if state["journal"]:
@@ -89,6 +91,7 @@ def _relearn(stream: Stream, old: dict[str, Any]) -> None:
     weights = old["categories_"]["table_"]
     if history["start"] and len(weights) and len(engine.categories_.table_):
         engine.categories_.table_[:, :2] = weights  # they hold rows that are no longer kept
+        engine.categories_.end_epoch(0)
 
 
 def _store(stream: Stream, old: dict[str, Any], due_is_time: bool) -> None:

@@ -104,7 +104,9 @@ class Session:
         """Give the stream the table's columns, and take a snapshot for ``qisk rollback``."""
         stream = self.stream
         stream.take_features(stream.features.state_dict())
-        stream.start_job(self.plain())
+        tally = self.source.tally  # a known file with prompt labels goes on as if unbroken
+        is_fresh = bool(tally["labelled"]) and not tally["unlabelled"] and not self._reveal([])
+        stream.start_job(self.plain(), is_fresh)
         # Two runs in one second must not share a name, or one snapshot would replace the other.
         name = RUN_SNAPSHOT + name
         taken = {snapshot.name for snapshot in stream.snapshots.listed()}
