@@ -5,7 +5,7 @@ RUN = "$(UV)" run --no-sync
 
 # Benchmarks that time something run alone. The others run BENCH_JOBS at once, on a thread each.
 BENCH_JOBS ?= 2
-TIMED = camit_scale camit_speed costa_loading costa_rerun costa_speed qisk_speed
+TIMED = costa_speed photo_speed qisk_speed
 UNTIMED = $(filter-out %_data $(TIMED) openset_fit,$(basename $(notdir $(wildcard benchmarks/*_*.py))))
 BENCH = UV="$(UV)" SHIFTKIT_CACHE="$(CURDIR)/out/bench/cache" $(RUN) python
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
@@ -60,7 +60,7 @@ bench-quick: install ## Measure one table of each package with fewer seeds and p
 	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/qisk_streams.py each_row
 	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/camit_suggest.py loop
 
-bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA and about four hours
+bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA
 	"$(UV)" sync --frozen --all-packages --all-extras --group bench --inexact
 	$(ONE_THREAD) $(MAKE) out/bench/openset_fit.done
 	$(ONE_THREAD) $(MAKE) -j $(BENCH_JOBS) $(UNTIMED:%=out/bench/%.done)
@@ -75,7 +75,7 @@ out/bench/%.done: out/bench/%.started
 # A benchmark resumes from its folder until the code that it measures changes. Then it starts afresh.
 family = $(firstword $(subst _, ,$1))
 code = $(shell find benchmarks/common.py benchmarks/$(call family,$1)_*.py shared/src \
-	packages/$(subst openset,costa,$(call family,$1))/src -name '*.py')
+	packages/$(subst photo,c*,$(subst openset,costa,$(call family,$1)))/src -name '*.py')
 weights = $(if $(filter openset_fit qisk_%,$1),,shared/src/shiftkit/openset/weights.json)
 .PRECIOUS: out/bench/%.started
 .SECONDEXPANSION:

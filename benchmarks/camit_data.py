@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from common import data
 
-import camit
 from camit._shared.vision.embedder import Embedder
 from camit._shared.vision.images import find_images
 from camit.dataset.boxes import Box
@@ -57,14 +56,3 @@ def porsches(seed, array="image"):
 
 def photos(name):
     return find_images(data() / name)[0]
-
-
-def make(folder, sets):
-    """A data set whose photos are labelled with the set that they come from."""
-    folder.mkdir(exist_ok=True)
-    rows = "".join(
-        f'"{path.resolve()}",{name},2015\n' for name, paths in sets.items() for path in paths
-    )
-    (folder / "manifest.csv").write_text(f"path,label,year\n{rows}")
-    camit.import_photos(folder, folder / "manifest.csv")
-    return folder

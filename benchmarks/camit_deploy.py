@@ -12,12 +12,12 @@ from common import Results, mean_of, parts
 from sklearn.metrics import roc_auc_score
 
 import camit
-from camit._shared.openset import UNLABELLED, OpenSet
 from camit.dataset.features import Features
+from camit.dataset.splitting import hold_out
 from camit.deploy.model import HarmfulUpdate
 from shiftkit.maths import unit
 
-MOST_LEFT_OUT = 24
+MOST_LEFT_OUT = 12
 SHUFFLED = (0.25, 0.5, 1.0)
 
 
@@ -34,13 +34,12 @@ def stanford_cars(seed=0):
 
 SETS = {
     "Porsches, SigLIP 2": lambda: porsches(0)[0],
-    "Porsches, DINOv2-small": lambda: porsches(0, "appearance")[0],
     "Stanford Cars, SigLIP 2": stanford_cars,
 }
 
 
 def new(results):
-    """Each Porsche, or every fourth Stanford car, is left out in turn.
+    """Each Porsche, or every eighth Stanford car, is left out in turn.
 
     The test photos of all classes are asked about."""
     rows = {}
@@ -51,7 +50,7 @@ def new(results):
             train = features.take(~features.is_test & (features.label != name))
             model, is_new = camit.Model(), test.label == name
             model.update(train)
-            found = {"the open-set model": by_open_set(train, test)}
+            found = {"nearest photo": by_nearest(train, test)}
             for how, alone in (("alone", True), ("together", False)):
                 answers = model.predict_embeddings(test.embedding, alone=alone)
                 said = np.array([answer.label == "new" for answer in answers])
@@ -70,13 +69,14 @@ def new(results):
     results.add("One model left out", rows)
 
 
-def by_open_set(train, test):
-    """The peer: costa's model, with the training photos as its labelled rows."""
-    names, labels = np.unique(train.label, return_inverse=True)
-    x = unit(np.r_[train.embedding, test.embedding], np.float32)
-    labels = np.r_[labels, np.full(len(test.label), UNLABELLED)]
-    p = OpenSet(len(names), [x.shape[1]]).fit(x, labels)[len(train.label) :]
-    return p[:, -1], p.argmax(1) == len(names)
+def by_nearest(train, test):
+    """The peer: the distance to the nearest learned photo, cut where 5% of known ones are new."""
+    held = hold_out(train, seed=0)
+    learned = unit(train.embedding[~held])
+    known, asked = (
+        1 - (unit(x) @ learned.T).max(1) for x in (train.embedding[held], test.embedding)
+    )
+    return asked, asked > np.quantile(known, 0.95)
 
 
 def shuffled(rows, share, rng):
@@ -146,7 +146,7 @@ def aged(results):
         ]
         rows[title] = {
             "photos": health["photos"],
-            "unfamiliar, %": 100 * health["unfamiliar"],
+            "called new, %": 100 * health["unfamiliar"],
             "confidence, %": 100 * health["confidence"],
             "warnings": int(bool(health["warning"])),
             "open-ended, %": 100 * np.mean([answer.or_later for answer in answers]),

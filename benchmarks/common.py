@@ -117,6 +117,11 @@ class Results:
         self.path = folder / f"{Path(script).stem}.json"
         self.config = config
 
+    def rows(self, title: str) -> dict[str, Any]:
+        """A table's rows as they were last stored, for a part that measures only some of them."""
+        tables = stored_tables(self.path) if self.path.exists() else {}
+        return tables[title]["rows"] if title in tables else {}
+
     def add(self, title: str, rows: Rows, digits: int = 1) -> None:
         tables = stored_tables(self.path) if self.path.exists() else {}
         tables[title] = {

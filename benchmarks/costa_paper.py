@@ -1,13 +1,10 @@
 """COSTA on the paper's encoder, CLIP ViT-B/16, beside the figures of the paper's appendix.
 
-Name ``methods``, ``caches``, ``cost``, ``views``, ``learning``, ``choices`` or ``official`` to run
-one part. The figures in `PAPER` are the paper's; all others are measured here.
+Name ``methods``, ``caches``, ``cost``, ``learning`` or ``views`` to run one part.
+The figures in `PAPER` are the paper's; all others are measured here.
 """
 
-import json
 import shutil
-import subprocess
-import sys
 from functools import cache, partial
 from unittest.mock import patch
 
@@ -21,11 +18,12 @@ from costa.benchmark.datasets import KNOWN
 from costa.benchmark.episodes import draw_episode
 from costa.benchmark.evaluation import evaluate
 from costa.inputs.encoders import CLIP
-from costa.maths import affinity, class_sums, softmax, unit
+from costa.maths import affinity, class_sums, unit
 from costa.methods.costa import Costa
 from costa.methods.parts.threshold import AdaptiveThreshold
 
 CUB, PETS, MOSTLY_UNKNOWN = "CUB, 50% unknown", "Pets, 25% unknown", "Pets, 75% unknown"
+MIXED = "Pets with mixed unknowns, 50% unknown"
 STREAMS = {CUB: ("cub", 0.5), PETS: ("pets", 0.25), MOSTLY_UNKNOWN: ("pets", 0.75)}
 SETTINGS = {"cub": KNOWN["cub"].settings, "pets": KNOWN["pet"].settings}
 GULLS, PHOTOS_A_GULL = "*_Gull", 30
@@ -53,80 +51,11 @@ def with_constants(**constants):
     return type("Variant", (Costa,), constants)
 
 
-class SoftmaxScore(Costa):
-    def _mps(self, f):
-        return 1 - float(softmax(self.prototypes_.logits(f)).max())
-
-
-class BlendedScore(Costa):
-    def _mps(self, f):
-        return 1 - float((unit(self.prototypes_.text_ + 0.25 * self.prototypes_.visual_) @ f).max())
-
-
-class Radius(Costa):
-    """While the prototype cache fills, admit only the nearer 75% of recent accepted images."""
-
-    def start(self, task):
-        super().start(task)
-        self.distances = []
-
-    def _remember(self, f, alone, voted):
-        label = int(voted.argmax())
-        seen = self.prototypes_.seen_[label]
-        distance = np.linalg.norm(f - self._centre(label))
-        self.distances = [*self.distances[-255:], distance] if seen else self.distances
-        offer = self.proto_cache_.offer
-        if seen and distance > np.quantile(self.distances, 0.75):
-            self.proto_cache_.offer = lambda *_: None
-        super()._remember(f, alone, voted)
-        self.proto_cache_.offer = offer
-
-
-class BothGates(Costa):
-    """Cache only what the MPS score accepts as well."""
-
-    def _remember(self, f, alone, voted):
-        from costa.methods.parts.threshold import two_means_cut
-
-        if self._mps(f) <= two_means_cut(self.score_threshold_.window_, grid=False):
-            super()._remember(f, alone, voted)
-
-
-class NoGate(Costa):
-    """Cache every image, rejected or not."""
-
-    def _detect(self, g, f, is_noise=False):
-        score, threshold = super()._detect(g, f, is_noise)
-        if score > threshold and self.position_ >= self.WARM_UP:
-            p = softmax(self.task.scale * self.prototypes_.text_ @ f)
-            self._remember(f, p, p)
-        return score, threshold
-
-
-CHOICES = {
-    "as shipped": Costa,
-    "bonus: on the logit": partial(Costa, bonus="logit"),
-    "score: refined prototypes": partial(Costa, score="refined"),
-    "score: cosine to N(t + 0.25 v)": BlendedScore,
-    "score: softmax": SoftmaxScore,
-    "admission: entropy alone": partial(Costa, constraint=False),
-    "admission: also a radius while filling": Radius,
-    "gate: both scores": BothGates,
-    "gate: none": NoGate,
-    "detector: never": partial(Costa, detector=False),
-    "detector: after 11 batches of 128": with_constants(DETECTOR_BATCH=128, TAKEOVER=11),
-    "detector: no noise images": with_constants(NOISE_EVERY=0),
-    "score window: 512": with_constants(SCORE_WINDOW=512),
-    "residuals: off": partial(Costa, residuals="off"),
-    "residuals: τ = 0.01": with_constants(TEMPERATURE=0.01),
-}
-
-
 @cache
-def episode(name, share, seed=0, encoder=None):
-    """The paper's mixing, with flowers as the unknowns. `encoder` gives costa-plus its words."""
-    known, flowers = (data() / f"clip-vit-b-16/{key}.npz" for key in (name, "flowers"))
-    setup = costa.Setup(id=known, ood=flowers, encoder=encoder)
+def episode(name, share, seed=0, encoder=None, unknowns=("flowers",)):
+    """The paper's mixing, by default with flowers. `encoder` gives costa-plus its words."""
+    known, *others = (data() / f"clip-vit-b-16/{key}.npz" for key in (name, *unknowns))
+    setup = costa.Setup(id=known, ood=others, encoder=encoder)
     ((title, images),), pools = setup.open_known().items(), list(setup.open_unknown().values())
     task = setup.task(title, images)
     return draw_episode(task, images, pools, seed=seed, share=share, repeat=True)
@@ -144,8 +73,9 @@ def percent(trace, stream):
 
 @cache
 def run(title, spec, seed=0, encoder=None):
-    name, share = STREAMS[title]
-    method, stream = published(spec, name), episode(name, share, seed, encoder)
+    name, share = ("pets", 0.5) if title == MIXED else STREAMS[title]
+    unknowns = ("flowers", "scenes", "textures") if title == MIXED else ("flowers",)
+    method, stream = published(spec, name), episode(name, share, seed, encoder, unknowns)
     method.seed = seed
     return evaluate(method, stream), stream
 
@@ -158,7 +88,9 @@ def beside_the_paper(rows):
 
 def methods():
     """The appendix's table 10, and its main run on CUB."""
-    specs = {name: (name, None) for name in ("zero-shot", "adand", "costa", "costa-plus")}
+    specs = {
+        name: (name, None) for name in ("zero-shot", "max-cosine", "adand", "costa", "costa-plus")
+    }
     specs["costa-plus, with --encoder"] = "costa-plus", CLIP
     rows = {
         f"{title}: {name}": mean_of(
@@ -214,15 +146,13 @@ def learning():
     }
     rows = {name: {} for name in specs}
     for name, spec in specs.items():
-        for title in (CUB, PETS):
+        for title in (CUB, PETS, MIXED):
             right = []
             for seed in range(SEEDS):
                 trace, stream = run(title, spec, seed)
                 truth = stream.stream.truth
                 right.append((trace.answers.label == truth)[truth != costa.UNKNOWN])
-            short, half = title.partition(",")[0], len(right[0]) // 2
-            rows[name][short] = 100 * np.mean(right)
-            rows[name][f"{short}, second half"] = 100 * np.mean(np.array(right)[:, half:])
+            rows[name][title.partition(",")[0]] = 100 * np.mean(right)
     results.add("What the caches add, Acc_S", rows)
 
     rows = {}
@@ -236,19 +166,6 @@ def learning():
         for spec, values in right.items():
             rows.setdefault(spec, {})[title] = 100 * values.mean()
     results.add("No unknowns, right, %", rows)
-
-
-def choices():
-    rows = {}
-    for choice, make in CHOICES.items():
-        rows[choice] = {}
-        for title in (CUB, PETS):
-            name, share = STREAMS[title]
-            stream = episode(name, share)
-            found = percent(evaluate(make(**SETTINGS[name]["costa"]), stream), stream)
-            short = title.partition(",")[0]
-            rows[choice] |= {f"{short}, {key}": found[key] for key in ("Acc_S", "Acc_N")}
-    results.add("Choices", rows)
 
 
 def official_layouts():
@@ -292,22 +209,6 @@ def views():
     results.add("Views", rows)
 
 
-def official():
-    """The command itself, on streams so short that they show only that each method runs."""
-    root, out, rows = official_layouts(), workspace(__file__) / "run.json", {}
-    command = [sys.executable, "-c", "from costa.cli import main; main()", "run", "--id", "cub"]
-    command += ["--ood", "inat", "--data-root", root, "--json", out]
-    gradients = ("tent:batch_size=4", "sotta:batch_size=8", "tpt:views=10")
-    usual = ("zero-shot", "adand", "costa", "costa-plus:views=1")
-    for limit, specs in ((144, usual), (16, ("zero-shot", *gradients))):
-        named = [part for spec in specs for part in ("--method", spec)]
-        subprocess.run([*command, "--limit", str(limit), *named], check=True)
-        for one in json.loads(out.read_text())["results"]:
-            scores = {column: 100 * one[key] for column, key in ACCURACIES.items()}
-            rows[f"{one['method']}, {limit} images"] = scores
-    results.add("From photos in the official layouts", rows)
-
-
 if __name__ == "__main__":
-    for part in parts(methods, caches, cost, learning, choices, views, official):
+    for part in parts(methods, caches, cost, learning, views):
         part()

@@ -1,18 +1,13 @@
-"""Images a second from stored embeddings and from JPEGs. Run it alone."""
+"""Images a second from stored embeddings. Run it alone."""
 
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-from common import Results, data, parts
+from common import Results
 from costa_data import by_name, clip, episodes, siglip, siglip_task
 
 import costa
-from costa._shared.vision.embedder import Embedder, embed_images
-from costa._shared.vision.images import find_images
 from costa.benchmark.evaluation import evaluate
-from costa.inputs.encoders import DINO, SIGLIP
 
 MARKS = 10_000, 100_000
 
@@ -41,17 +36,6 @@ def long_rates(name):
     return {f"after {mark:,}": 6144 / sum(seconds[mark // 64 :][:96]) for mark in MARKS}
 
 
-def photo_rate(*models):
-    """Reading, decoding, encoding and caching, with the models loaded."""
-    paths = find_images(data() / "birds/stream")[0][::33][:66]
-    with tempfile.TemporaryDirectory() as folder:
-        embedders = [Embedder(model, cache=Path(folder)) for model in models]
-        list(embed_images(embedders, paths[:2]))
-        began = time.perf_counter()
-        list(embed_images(embedders, paths[2:]))
-        return len(paths[2:]) / (time.perf_counter() - began)
-
-
 def stored(results):
     methods = ("max-cosine", "adaneg", "tda", "dpe", "costa", "costa-plus")
     table = {m: {"images/s": stored_rate(m)} for m in methods}
@@ -62,11 +46,5 @@ def stored(results):
     results.add("Stored embeddings", table, 0)
 
 
-def photos(results):
-    choices = {"SigLIP 2": [SIGLIP], "DINOv2-small": [DINO], "both": [SIGLIP, DINO]}
-    results.add("Photos", {k: {"images/s": photo_rate(*v)} for k, v in choices.items()})
-
-
 if __name__ == "__main__":
-    for part in parts(stored, photos):
-        part(Results(__file__))
+    stored(Results(__file__))

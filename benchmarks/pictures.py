@@ -85,8 +85,6 @@ def gallery(folder):
 
 
 if __name__ == "__main__":
-    timeline = ROOT / "out/bench/camit_generate/seed0/timeline/synthetic van-timeline.png"
-    shutil.copyfile(timeline, IMAGES / "timeline.png")
     with tempfile.TemporaryDirectory() as scratch:
         review(Path(scratch))
     with tempfile.TemporaryDirectory() as scratch:
