@@ -17,7 +17,7 @@ from camit.dataset.splitting import hold_out
 from camit.deploy.model import HarmfulUpdate
 from shiftkit.maths import unit
 
-MOST_LEFT_OUT = 12
+MOST_LEFT_OUT = 24
 SHUFFLED = (0.25, 0.5, 1.0)
 
 
@@ -39,7 +39,7 @@ SETS = {
 
 
 def new(results):
-    """Each Porsche, or every eighth Stanford car, is left out in turn.
+    """Each Porsche, or every fourth Stanford car, is left out in turn.
 
     The test photos of all classes are asked about."""
     rows = {}

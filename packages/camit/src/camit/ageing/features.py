@@ -12,9 +12,8 @@ from .._shared.shell import command_line
 from .._shared.state import read_arrays
 from .._shared.tables import parse_year
 from .._shared.tables.dates import parse_date
-from .._shared.vision.embedder import Embedder
 from ..dataset.boxes import Box, boxes, labelled
-from ..dataset.features import Features, embed_boxes
+from ..dataset.features import Features
 from ..dataset.periods import month_of
 from ..dataset.suggestions import NONE, all_suggestions
 from ..pipeline.opening import open_catalog
@@ -92,11 +91,6 @@ def encoder_of(source: Path) -> str:
         return source.name
     with open_catalog(source) as catalog:
         return catalog.settings.encoder
-
-
-def embed_dataset(dataset: Path, embedder: Embedder, *, need_split: bool = True) -> Features:
-    """Embed a data set's labelled boxes through the cache."""
-    return embed_boxes(split_boxes(dataset, need_split=need_split), embedder)
 
 
 def boxes_by_likely_class(dataset: Path) -> tuple[list[Box], int, int]:

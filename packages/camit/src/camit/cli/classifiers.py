@@ -11,20 +11,18 @@ from .._shared.cli import (
     DeviceOption,
     EncoderOption,
     Format,
-    FormatOption,
-    JsonOption,
-    ReportOption,
     ResolutionOption,
     SeedOption,
 )
 from .._shared.console import say
 from ..collect.importing import import_photos
-from ..dataset.catalog import own_files
 from ..dataset.settings import DINO
 from ..pipeline import building
 from .options import By, ClassNames, DatasetEncoder, Source
+from .reporting import Shown, reporting
 
 
+@reporting()
 def evaluate(
     source: Annotated[
         list[Path],
@@ -50,15 +48,11 @@ def evaluate(
     resolution: ResolutionOption = None,
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
-    form: FormatOption = Format.text,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Train classifiers year by year, and test each stage on every year.
 
     Example: camit evaluate ds --classifier ncm --classifier ncm-ti --report ageing.html
     """
-    cli.check_outputs(json, report, inputs=[*source, classes, *own_files(source[0])])
     from ..ageing import evaluation
 
     comparison = evaluation.evaluate(
@@ -71,28 +65,25 @@ def evaluate(
         device=device,
         seed=seed,
     )
-    cli.publish(comparison, form, json, report)
+    yield comparison
 
 
+@reporting()
 def drift(
     source: Source,
     encoder: DatasetEncoder = None,
     by: By = "year",
     resolution: ResolutionOption = None,
     device: DeviceOption = "auto",
-    form: FormatOption = Format.text,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Rank classes by how much their look changes over time.
 
     Example: camit drift ds --report drift.html
     """
-    cli.check_outputs(json, report, inputs=[source, *own_files(source)])
     from ..ageing.drift import measure_drift
 
     found = measure_drift(source, encoder=encoder, by=by, resolution=resolution, device=device)
-    cli.publish(found, form, json, report)
+    yield found
 
 
 def demo(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .._shared import cli
-from .._shared.cli import Format, JsonOption, ReportOption, SeedOption
+from .._shared.cli import SeedOption
 from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.results import ResultTable
@@ -15,13 +15,13 @@ from .._shared.tables import read_names
 from ..collect import relinking
 from ..collect.importing import import_photos
 from ..dataset import splitting
-from ..dataset.catalog import own_files
 from ..dataset.settings import FILE as SETTINGS
 from ..listing import Listing, by_class_and_year
 from ..pipeline import building
 from ..pipeline.opening import open_catalog
 from ..pipeline.settings import Settings, settings_text
 from .options import AllowPrivate, By, Dataset, KeepFaces, ModelLabels
+from .reporting import Shown, reporting
 
 Classes = Annotated[
     Path | None,
@@ -49,6 +49,7 @@ def init(
     say(f"Settings: {path}")
 
 
+@reporting()
 def import_(
     dataset: Dataset,
     source: Annotated[
@@ -64,9 +65,7 @@ def import_(
         int | None, typer.Option(min=1800, max=2200, help="For photos with no date of their own.")
     ] = None,
     encoding: cli.EncodingOption = None,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Add photos to a data set, making it if need be. The photos stay where they are.
 
     A manifest needs path or url, and for new photos a year or a date; it may have label, group,
@@ -75,7 +74,6 @@ def import_(
 
     Example: camit import ds cars/manifest.csv
     """
-    cli.check_outputs(json, report, inputs=[source, *own_files(dataset)])
     if any("=" not in pair for pair in column or ()):
         raise InputError("--column takes FIELD=NAME, as in --column url=photo_address.")
     renamed = {key: name for key, _, name in (pair.partition("=") for pair in column or ())}
@@ -95,20 +93,18 @@ def import_(
         {"skipped": done.problems},
         summary=f"Of the boxes, {note}",
     )
-    cli.publish(listing, Format.text, json, report)
+    yield listing
 
 
+@reporting()
 def relink(
     dataset: Dataset,
     photos: Annotated[Path, typer.Argument(help="The folder that the photos are in now.")],
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Find photos that were moved or renamed, by their content. Their labels stay.
 
     Example: camit relink ds /archive/photos
     """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
     done = relinking.relink(dataset, photos)
     counts = [f"{n:,}" for n in (done.by_content, done.by_name, len(done.missing))]
     note = f"The first that is missing is {done.missing[0]}." if done.missing else ""
@@ -119,77 +115,72 @@ def relink(
         [done._asdict()],
         summary=f"{done.by_content + done.by_name:,} photos were found, and {counts[2]} were not.",
     )
-    cli.publish(listing, Format.text, json, report)
+    yield listing
 
 
-def collect(dataset: Dataset, json: JsonOption = None, report: ReportOption = None) -> None:
+@reporting()
+def collect(dataset: Dataset) -> Shown:
     """Search Flickr for the queries and years in camit.toml. Needs FLICKR_API_KEY; resumes.
 
     Example: camit collect ds
     """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..collect import flickr
 
-    cli.publish(flickr.collect(dataset), Format.text, json, report)
+    yield flickr.collect(dataset)
 
 
+@reporting()
 def download(
     dataset: Dataset,
     allow_private: AllowPrivate = False,
     connections: Annotated[
         int, typer.Option(min=1, max=200, help="The most at once to one host.")
     ] = 32,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Fetch the photos that are known by URL. A rerun fetches only what is missing.
 
     Example: camit download ds
     """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..collect import downloading
 
     done = downloading.download(dataset, allow_private=allow_private, connections=connections)
-    cli.publish(done, Format.text, json, report)
+    yield done
 
 
+@reporting()
 def audit_dates(
     pages: Annotated[
         Path, typer.Argument(help="A table of page (an address or a saved file) and year.")
     ],
     encoding: cli.EncodingOption = None,
     allow_private: AllowPrivate = False,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Test whether the years that a source claims for pages are those they were published in.
 
     Example: camit audit-dates results.csv --report dates.html
     """
-    cli.check_outputs(json, report, inputs=[pages])
     from ..collect import audit
 
-    cli.publish(audit.audit_dates(pages, allow_private=allow_private), Format.text, json, report)
+    yield audit.audit_dates(pages, allow_private=allow_private)
 
 
+@reporting()
 def audit_captions(
     captions: Annotated[Path, typer.Argument(help="A table of caption and year.")],
     classes: Classes = None,
     encoding: cli.EncodingOption = None,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Count the captions of a source that name each class, by year.
 
     Example: camit audit-captions metadata.parquet --report captions.html
     """
-    cli.check_outputs(json, report, inputs=[captions, classes])
     from ..collect import audit
 
     names = read_names(classes) if classes else Settings().class_lines()
-    cli.publish(audit.audit_captions(captions, names), Format.text, json, report)
+    yield audit.audit_captions(captions, names)
 
 
+@reporting()
 def split(
     dataset: Dataset,
     test_per_cell: Annotated[
@@ -198,14 +189,11 @@ def split(
     by: By = "year",
     model_labels: ModelLabels = False,
     seed: SeedOption = 0,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Set test boxes aside for each class and year. No photo, group or copy is on both sides.
 
     Example: camit split ds --test-per-cell 16
     """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
     cells = building.split(
         dataset, test_per_cell=test_per_cell, by=by, seed=seed, model_labels=model_labels
     )
@@ -235,32 +223,23 @@ def split(
         summary=f"The split has {note}",
         terms={"cell": "One class in one period."},
     )
-    cli.publish(listing, Format.text, json, report)
+    yield listing
 
 
+@reporting()
 def export(
     dataset: Dataset,
     out: Annotated[Path, typer.Argument(help="A new folder.")],
-    form: Annotated[
+    format: Annotated[
         str,
-        typer.Option(
-            "--format", help="Crops as parquet or folders; whole photos as coco, yolo or camit."
-        ),
+        typer.Option(help="Crops as parquet or folders; whole photos as coco, yolo or camit."),
     ] = "parquet",
     keep_faces: KeepFaces = False,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Write the kept boxes with faces blurred, and a data card.
 
     Example: camit export ds cars-v1 --format parquet
     """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..exports import exporting
 
-    cli.publish(
-        exporting.export(dataset, out, format=form, keep_faces=keep_faces),
-        Format.text,
-        json,
-        report,
-    )
+    yield exporting.export(dataset, out, format=format, keep_faces=keep_faces)

@@ -8,10 +8,6 @@ import typer
 from .._shared import cli
 from .._shared.cli import (
     DeviceOption,
-    Format,
-    FormatOption,
-    JsonOption,
-    ReportOption,
     ResolutionOption,
     SeedOption,
 )
@@ -19,9 +15,9 @@ from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.outputs import check_kind, table_with
 from .._shared.state import locked
-from ..dataset.catalog import own_files
 from ..extras import check
 from .options import ClassNames, DatasetEncoder, ModelLabels, Source
+from .reporting import Shown, reporting
 
 ModelFile = Annotated[Path, typer.Argument(help="A file that camit fit wrote.")]
 ModelEncoder = Annotated[
@@ -29,6 +25,7 @@ ModelEncoder = Annotated[
 ]
 
 
+@reporting(writes="out")
 def fit(
     source: Source,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The model.")] = Path("model.npz"),
@@ -41,16 +38,13 @@ def fit(
     resolution: ResolutionOption = None,
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Train a model that names an object, dates it, and says "new" for one that it has not seen.
 
     With --classes it also names the listed classes that have no photo yet.
 
     Example: camit fit ds --out model.npz
     """
-    cli.check_outputs(out, json, report, inputs=[source, classes, *own_files(source)])
     from ..deploy.model import Model
     from ..deploy.updating import learn
 
@@ -58,9 +52,10 @@ def fit(
         model = Model(
             encoder=encoder, resolution=resolution, budget=budget, device=device, seed=seed
         )
-        cli.publish(learn(model, source, out, classes), Format.text, json, report)
+        yield learn(model, source, out, classes)
 
 
+@reporting(writes="model")
 def update(
     model: ModelFile,
     source: Source,
@@ -74,53 +69,48 @@ def update(
     encoding: cli.EncodingOption = None,
     encoder: ModelEncoder = None,
     device: DeviceOption = "auto",
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Learn the photos that are new or corrected. It needs no old photo, and keeps the old model.
 
     It refuses an update that would clearly harm the model, and names the likely bad labels.
 
     Example: camit update model.npz ds
     """
-    cli.check_outputs(model, json, report, inputs=[source, classes, *own_files(source)])
     from ..deploy.model import Model
     from ..deploy.updating import learn
 
     with locked(model):
         loaded = Model.load(model, encoder=encoder, device=device)
         done = learn(loaded, source, model, classes, force=force, dry_run=dry_run)
-    cli.publish(done, Format.text, json, report)
+    yield done
     if done.more["refused"]:
         raise InputError(done.more["refused"])
 
 
+@reporting()
 def score(
     model: ModelFile,
     source: Source,
     model_labels: ModelLabels = False,
     encoder: ModelEncoder = None,
     device: DeviceOption = "auto",
-    form: FormatOption = Format.text,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Measure a model's accuracy on the labelled photos that it has not learned.
 
     The model stays as it is.
 
     Example: camit score model.npz ds-2020
     """
-    cli.check_outputs(json, report, inputs=[model, source, *own_files(source)])
     from ..deploy.model import Model
 
     found = Model.load(model, encoder=encoder, device=device).score(
         source, model_labels=model_labels
     )
     found.config = {"model": model, "source": source, "model_labels": model_labels}
-    cli.publish(found, form, json, report)
+    yield found
 
 
+@reporting(writes="out")
 def predict(
     model: ModelFile,
     photos: Annotated[Path, typer.Argument(help="A photo, a folder, or an .npz of embeddings.")],
@@ -136,16 +126,13 @@ def predict(
     ] = False,
     encoder: ModelEncoder = None,
     device: DeviceOption = "auto",
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Label photos with a class or "new", a confidence and a likely range of years.
 
     It groups the new photos by likeness, and warns if the model seems to have aged.
 
     Example: camit predict model.npz photos --out labels.csv
     """
-    cli.check_outputs(out, json, report, inputs=[model, photos])
     check_kind(out, table_with("item"))
     from ..deploy.model import Model
     from ..deploy.predicting import label_photos
@@ -154,7 +141,7 @@ def predict(
     if detector:
         loaded.detect = loaded.detect.model_copy(update={"model": detector})
     found = label_photos(loaded, photos, out, detect=detect or bool(detector), alone=alone)
-    cli.publish(found, Format.text, json, report)
+    yield found
 
 
 def package(

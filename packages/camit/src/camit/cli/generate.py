@@ -9,10 +9,6 @@ from .._shared import cli
 from .._shared.cli import (
     DeviceOption,
     EncoderOption,
-    Format,
-    FormatOption,
-    JsonOption,
-    ReportOption,
     ResolutionOption,
     SeedOption,
 )
@@ -21,7 +17,8 @@ from ..dataset.settings import DINO
 from ..extras import check
 from ..training.recipe import Recipe
 from .options import Dataset, KeepFaces, Precision, Years
-from .training import publish_once
+from .reporting import Shown, reporting
+from .training import is_first_process
 
 app = cli.new_app(
     """Generate a given model in a given year.
@@ -37,6 +34,7 @@ Moved = Annotated[str | None, typer.Option(help="Only if the adapter's pipeline 
 
 
 @app.command()
+@reporting(writes="out/adapter.json")
 def train(
     dataset: Dataset,
     out: Annotated[Path, typer.Argument(help="The adapter's folder.")],
@@ -63,14 +61,11 @@ def train(
     precision: Precision = "auto",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Train a LoRA adapter on a data set's training photos. The same command resumes.
 
     Example: camit generate train ds taig --accumulate 8
     """
-    cli.check_outputs(out / "adapter.json", json, report)
     check("diffusers", "generate")
     recipe = Recipe(
         epochs=epochs,
@@ -95,7 +90,8 @@ def train(
         resolution=resolution,
         keep_faces=keep_faces,
     )
-    publish_once(done, json, report)
+    if is_first_process():
+        yield done
 
 
 @app.command()
@@ -128,6 +124,7 @@ def sample(
 
 
 @app.command()
+@reporting()
 def evaluate(
     dataset: Dataset,
     adapters: Annotated[
@@ -144,15 +141,11 @@ def evaluate(
     pipeline: Moved = None,
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
-    form: FormatOption = Format.text,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Score the base model and each adapter against the real test photos.
 
     Example: camit generate evaluate ds no-year taig --report generated.html
     """
-    cli.check_outputs(json, report)
     from .._shared.vision.embedder import Embedder
     from ..generate.pipeline import Sampler
     from ..generate.scoring import evaluate_adapters
@@ -162,4 +155,4 @@ def evaluate(
     scores = evaluate_adapters(
         dataset, adapters, out, sampler, embedder, pipeline=pipeline, seed=seed
     )
-    cli.publish(scores, form, json, report)
+    yield scores

@@ -6,26 +6,20 @@ from typing import Annotated
 import typer
 
 from .._shared import cli
-from .._shared.cli import (
-    DeviceOption,
-    Format,
-    FormatOption,
-    JsonOption,
-    ReportOption,
-    SeedOption,
-)
+from .._shared.cli import DeviceOption, SeedOption
 from .._shared.console import say
 from .._shared.outputs import check_kind, table_with
 from .._shared.results import ResultTable, percent
 from .._shared.shell import command_line
 from ..annotate.accepting import Acceptance
-from ..dataset.catalog import own_files
 from ..extras import check
 from ..listing import Listing
 from ..pipeline import labelling
 from .options import ClassNames, Dataset, DatasetEncoder
+from .reporting import Shown, reporting
 
 
+@reporting(writes="out")
 def suggest(
     dataset: Dataset,
     classes: ClassNames = None,
@@ -36,21 +30,18 @@ def suggest(
     encoder: DatasetEncoder = None,
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Suggest a label for each unlabelled crop, from class names and the labels so far.
 
     It needs no key. Run it again after a review: each verdict improves the rest.
 
     Example: camit suggest ds --classes names.txt
     """
-    cli.check_outputs(out, json, report, inputs=[classes, *own_files(dataset)])
     check_kind(out, table_with("item"))
     found = labelling.suggest(
         dataset, classes=classes, out=out, encoder=encoder, device=device, seed=seed
     )
-    cli.publish(found, Format.text, json, report)
+    yield found
 
 
 def review(
@@ -70,22 +61,20 @@ def review(
     serve(dataset, host, port)
 
 
+@reporting()
 def accept(
     dataset: Dataset,
     precision: Annotated[
         float, typer.Option(help="The least share of right labels, shown with 95% confidence.")
     ] = 0.98,
     seed: SeedOption = 0,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Accept the sure suggestions in bulk, once an audit confirms their precision.
 
     The first run draws a sample for you to check on the review page. The second accepts.
 
     Example: camit accept ds --precision 0.95
     """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
     found = labelling.accept(dataset, precision=precision, seed=seed)
     counts = (found.offered, found.audited, found.wrong, len(found.sample), found.accepted)
     columns = ["Sure suggestions", "Audited", "Wrong", "To audit", "Accepted"]
@@ -93,7 +82,7 @@ def accept(
     table = ResultTable("Acceptance", columns, [[f"{n:,}" for n in counts]], labels=0)
     config = {"dataset": dataset, "precision": precision, "seed": seed}
     listing = Listing([table], config, [found._asdict()], summary=summary)
-    cli.publish(listing, Format.text, json, report)
+    yield listing
     say(summary)
 
 
@@ -127,17 +116,12 @@ def rename(
     say(f"{count:,} label(s) changed from {old!r} to {new!r}.")
 
 
-def verdicts(
-    dataset: Dataset,
-    form: FormatOption = Format.text,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+@reporting()
+def verdicts(dataset: Dataset) -> Shown:
     """Sum up the review: the audit's accuracy, the raters' agreement, and what is disputed.
 
     Example: camit verdicts ds
     """
-    cli.check_outputs(json, report, inputs=own_files(dataset))
     from ..review.verdicts import summarise_verdicts
 
-    cli.publish(summarise_verdicts(dataset), form, json, report)
+    yield summarise_verdicts(dataset)

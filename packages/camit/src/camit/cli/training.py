@@ -6,20 +6,17 @@ from typing import Annotated
 
 import typer
 
-from .._shared import cli
 from .._shared.cli import (
     DeviceOption,
-    Format,
-    JsonOption,
-    ReportOption,
     ResolutionOption,
     SeedOption,
 )
 from ..encoders.presets import METHODS, PRESETS
-from ..listing import Listing
 from .options import Dataset, Precision, Years
+from .reporting import Shown, reporting
 
 
+@reporting(writes="out/training.json")
 def train(
     dataset: Dataset,
     out: Annotated[
@@ -43,16 +40,13 @@ def train(
     precision: Precision = "auto",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
-    json: JsonOption = None,
-    report: ReportOption = None,
-) -> None:
+) -> Shown:
     """Train an encoder, once or year by year. Test crops are never used. The same command resumes.
 
     Example: camit train ds yearly --method sequential-lora --preset adamw
 
     On several GPUs: accelerate launch -m camit train ds moco --method moco
     """
-    cli.check_outputs(out / "training.json", json, report)
     from ..encoders.methods import train_encoder
 
     done = train_encoder(
@@ -70,10 +64,10 @@ def train(
         device=device,
         seed=seed,
     )
-    publish_once(done, json, report)
+    if is_first_process():
+        yield done
 
 
-def publish_once(results: Listing, json: Path | None, report: Path | None) -> None:
-    """From the first process of a launch alone."""
-    if os.environ.get("RANK", "0") == "0":
-        cli.publish(results, Format.text, json, report)
+def is_first_process() -> bool:
+    """Of a launch on several GPUs. It alone reports."""
+    return os.environ.get("RANK", "0") == "0"

@@ -150,8 +150,9 @@ def audit_captions(captions: Path, classes: Sequence[str]) -> Listing:
         ]
     )
     note = (
-        f"{counts.sum():,} matches in {totals.total():,} captions: {counts.sum(1).mean():,.1f} ± "
-        f"{counts.sum(1).std():,.1f} a class. Classes with none: {np.sum(counts.sum(1) == 0)}. "
+        f"{counts.sum():,} matches in {totals.total():,} captions: {counts.sum(1).mean():,.1f} a "
+        f"class, with a standard deviation of {counts.sum(1).std():,.1f}. "
+        f"Classes with none: {np.sum(counts.sum(1) == 0)}. "
         f"Captions with no date: {undated:,}."
     )
     shown = by_class_and_year("Captions", {key: f"{n:,}" for key, n in sorted(hits.items())}, note)
