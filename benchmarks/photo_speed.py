@@ -40,6 +40,7 @@ with torch.no_grad():
         pixels = processor(images=images, return_tensors="pt").to(device)
         print((model.get_image_features(**pixels).pooler_output @ text.T).argmax(1))
 """
+THREADS = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count())
 CLASSIFY = "costa", "classify", "photos", "--classes", "names.txt"
 
 
@@ -73,7 +74,7 @@ def beside_plain(title, commands, **environment):
     rows = results.rows("Photos a second")
     for words in commands:
         ours = rate(*words, **environment)
-        row = {"plain script": plain, "ours": ours, "ratio": ours / plain}
+        row = {"threads": THREADS, "plain script": plain, "ours": ours, "ratio": ours / plain}
         rows[f"{' '.join(words[:2])}, {title}"] = row
     results.add("Photos a second", rows)
 
