@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from .precision import float32_forced
 
@@ -32,6 +33,22 @@ def prefers_bfloat16(model: torch.nn.Module) -> bool:
     """Whether this CPU runs `model` faster in bfloat16, and the user allows it."""
     weights = sum(p.numel() for p in model.parameters())
     return weights >= HALF_PRECISION_WEIGHTS and has_native_bfloat16() and not float32_forced()
+
+
+def speed_up_backbone(backbone: torch.nn.Module) -> None:
+    """Put it in bfloat16, on a CPU that prefers that. The layers after it keep float32."""
+    if not (next(backbone.parameters()).is_cpu and prefers_bfloat16(backbone)):
+        return
+
+    def before(_: object, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        return inputs[0].to(torch.bfloat16, memory_format=torch.channels_last), *inputs[1:]
+
+    def after(_: object, inputs: object, maps: Any) -> Any:
+        return tree_map_only(Tensor, lambda x: x.float() if x.is_floating_point() else x, maps)
+
+    backbone.bfloat16()
+    backbone.register_forward_pre_hook(before)
+    backbone.register_forward_hook(after)
 
 
 def on_all_cores(model: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 from PIL import Image
-from torch.utils._pytree import tree_map_only
 from torchvision.ops import nms
 
 from ..errors import InputError, choose
 from .cache import cache_home
 from .checkpoint import locate, model_folder
-from .cpu import FastKernels, prefers_bfloat16
+from .cpu import FastKernels, speed_up_backbone
 from .device import pick_device
 from .loader import batched
 from .pretrained import load_pretrained
@@ -52,9 +51,8 @@ class Transformers:
             "AutoModelForObjectDetection", "AutoImageProcessor", name, device, _FIX
         )
         self.names = self.model.config.id2label
-        backbone = getattr(self.model.base_model, "backbone", None)
-        if backbone and self.model.device.type == "cpu" and prefers_bfloat16(backbone):
-            _to_bfloat16(backbone)
+        if backbone := getattr(self.model.base_model, "backbone", None):
+            speed_up_backbone(backbone)
 
     def inputs(self, images: Sequence[Image.Image]) -> Any:
         size = {key: value for key, value in dict(self.processor.size).items() if value}
@@ -75,22 +73,6 @@ class Transformers:
             target_sizes=[i.size[::-1] for i in images],
         )
         return [torch.column_stack([f["boxes"], f["scores"], f["labels"]]).cpu() for f in found]
-
-
-def _to_bfloat16(backbone: torch.nn.Module) -> None:
-    """The backbone is most of the work. The layers after it place the boxes, and need float32."""
-
-    def before(_: object, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        return inputs[0].to(torch.bfloat16, memory_format=torch.channels_last), *inputs[1:]
-
-    def after(_: object, inputs: object, maps: Any) -> Any:
-        return tree_map_only(
-            torch.Tensor, lambda x: x.float() if x.is_floating_point() else x, maps
-        )
-
-    backbone.bfloat16()
-    backbone.register_forward_pre_hook(before)
-    backbone.register_forward_hook(after)
 
 
 class Yolo:

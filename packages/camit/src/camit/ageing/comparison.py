@@ -97,10 +97,15 @@ class Comparison:
         """Write what ``--report`` writes."""
         from .._shared.report import Report
 
+        def leaders(title: str, scores: list[float]) -> str:
+            top = percent(max(np.nan_to_num(scores)))
+            tied = [r for r, x in zip(self.results, scores, strict=True) if percent(x) == top]
+            names = " and ".join(map(self.name, tied))
+            return f"The highest {title} is {top}%, by {names}. " if tied else ""
+
         unit, best = self._unit, self.best
-        finding = f"{self.name(best)} has the highest A_avg, {percent(best['a_avg'])}%."
-        forward = max(self.results, key=lambda result: np.nan_to_num(result["a_fwd"]))
-        finding += f" {self.name(forward)} ages best, with A_fwd {percent(forward['a_fwd'])}%."
+        finding = leaders("A_avg", [result["a_avg"] for result in self.results])
+        finding += leaders("A_fwd", [result["a_fwd"] for result in self.results])
         summary = (
             f"Each classifier learns one {unit} at a time, and is then tested on every {unit}."
         )

@@ -85,7 +85,10 @@ def _by_year(results: list[YearScore], summary: str) -> ResultTable:
     if results:
         note += f" Accuracy is in %, with its 95% interval, on held-out photos. {ACCURACY_RULE}"
     if any(r["held_out"] and not r["unseen"] for r in results):
-        note += " * An earlier run learned these, so each is scored as if it had been left out."
+        note += (
+            " * An earlier run learned these, so each is scored as if it had been left out. "
+            "Their groups are not kept, so these intervals are too narrow."
+        )
     columns = ["Year", "Before", "After", "Held out", "Added", "Corrected"]
     return ResultTable("Accuracy by year", columns, rows, note)
 
@@ -128,7 +131,7 @@ def _what_was_learned(
     unseen = [r for r in results if r["unseen"] and not math.isnan(r["after"])]
     if held := sum(r["held_out"] for r in unseen):
         right = sum(r["after"] * r["held_out"] for r in unseen) / held
-        text += f" It is then right on {percent(right)}% of {held:,} held-out photos."
+        text += f" With that, it is right on {percent(right)}% of {held:,} held-out photos."
     return text
 
 

@@ -49,11 +49,13 @@ def in_the_way(box: Box, other: Box) -> bool:
 
 class Segmenter:
     def __init__(self, name: str, device: str) -> None:
+        from .._shared.vision.cpu import speed_up_backbone
         from ..vlm.pretrained import load_pretrained
 
         self.model, self.processor = load_pretrained(
             "Sam2Model", "Sam2Processor", name, device, "occlusion"
         )
+        speed_up_backbone(self.model.vision_encoder.backbone)
 
     def inputs(self, image: Image.Image, boxes: list[Any]) -> Any:
         prompts = [[list(box) for box in boxes]]
@@ -65,8 +67,10 @@ class Segmenter:
         """The best-scored mask of each box, (n, H, W)."""
         import torch
 
+        from .._shared.vision.cpu import FastKernels
+
         inputs = self.inputs(image, boxes)
-        with torch.no_grad():
+        with torch.no_grad(), FastKernels():
             output = self.model(**inputs)
         best = output.pred_masks[0, range(len(boxes)), output.iou_scores[0].argmax(1)]
         (masks,) = self.processor.post_process_masks(

@@ -65,6 +65,8 @@ def score_tables(
             ["Model", "KID × 10⁴", "Accuracy, %", "Year error"],
             rows,
             note,
+            highest=["Accuracy, %"],
+            lowest=["KID × 10⁴", "Year error"],
         ),
         ResultTable(
             "By how much a class changes",

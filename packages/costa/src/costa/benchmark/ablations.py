@@ -139,7 +139,7 @@ class Study:
         for name, runs in self.runs.items():
             report.table(self.table(name))
             if name in ("admission", "detector", "score"):
-                plot_progress(report, runs[0].samples[0], f": {ABLATIONS[name].title.lower()}")
+                plot_progress(report, runs[0].samples[0], f": {ABLATIONS[name].title}")
         report.write(path)
 
 
