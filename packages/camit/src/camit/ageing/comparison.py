@@ -103,7 +103,7 @@ class Comparison:
             names = " and ".join(map(self.name, tied))
             return f"The highest {title} is {top}%, by {names}. " if tied else ""
 
-        unit, best = self._unit, self.best
+        unit = self._unit
         finding = leaders("A_avg", [result["a_avg"] for result in self.results])
         finding += leaders("A_fwd", [result["a_fwd"] for result in self.results])
         summary = (

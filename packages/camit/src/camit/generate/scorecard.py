@@ -65,8 +65,7 @@ def score_tables(
             ["Model", "KID × 10⁴", "Accuracy, %", "Year error"],
             rows,
             note,
-            highest=["Accuracy, %"],
-            lowest=["KID × 10⁴", "Year error"],
+            lowest=["KID × 10⁴"],
         ),
         ResultTable(
             "By how much a class changes",
