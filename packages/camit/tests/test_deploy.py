@@ -60,6 +60,9 @@ def test_a_model_dates_says_new_and_learns_a_year_without_the_old_rows(command, 
     *old, new = json.loads(Path("out.json").read_text())["results"]
     assert (new["before"], new["after"], {r["after"] for r in old}) == (0.5, 1, {1})
     assert Path("model.2014.npz").read_bytes() == before
+    Path("model.npz").write_bytes(before)  # as if killed between the copy and the save
+    command("camit", "update", "model.npz", "next.npz")
+    assert [path.name for path in Path().glob("model.*.npz")] == ["model.2014.npz"]
     assert "already" in command("camit", "update", "model.npz", "next.npz").out
     assert "Name its --encoder" in refused("camit", "predict", "model.npz", ".")
 
