@@ -104,7 +104,7 @@ def ablate(
         list[str] | None,
         typer.Option(
             help="entropy-cache, proto-cache, views, admission, share, detector, score, "
-            "residuals, affinity or time. Repeat for more. [default: all]"
+            "residuals, affinity, bonus or time. Repeat for more. [default: all]"
         ),
     ] = None,
     examples: Examples = None,

@@ -2,7 +2,7 @@
 
 Only the paper's appendix is available. Cache sizes, views, losses, optimisers and window lengths
 come from it; the order of the steps, the exact score and the admission rule are our
-reconstruction. docs/costa-paper.md lists each choice and what the alternatives measure.
+reconstruction. docs/costa-paper.md lists each choice, and ``costa ablate`` measures most.
 """
 
 from dataclasses import dataclass
