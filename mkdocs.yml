@@ -35,6 +35,7 @@ nav:
       - costa-api.md
   - qisk:
       - qisk-classifier.md
+      - qisk-rules.md
       - qisk-paper.md
       - qisk-measurements.md
       - qisk-api.md

@@ -1,6 +1,8 @@
-"""Rows a second on one core beside ARF, the start, and the wait on a pipe. Run it alone."""
+"""Rows a second beside ARF, whole runs of the command, and the service. Run it alone."""
 
 import gc
+import http.client
+import json
 import os
 import subprocess
 import sys
@@ -11,25 +13,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from common import Results, parts
-from qisk_data import EIGHT, real
+from qisk_data import EIGHT, TABLES, raw, real
 from river.forest import ARFClassifier
 from threadpoolctl import threadpool_limits
 
 from qisk import QISKClassifier, QISKEstimator
-from qisk.benchmark import peers
-from qisk.model import warm_up
+from qisk.stream import warm_up
 
-RUN = [sys.executable, "-c", "import qisk.cli; qisk.cli.main()", "run"]
+QISK = [sys.executable, "-c", "import qisk.cli; qisk.cli.main()"]
 DELAY = 200
-# Of river's models that are about as accurate as ARF on these streams, logistic is the fastest.
-MODELS = {
-    "arf": lambda: ARFClassifier(seed=0),
-    "logistic": lambda: peers.logistic(0).model,
-    "qisk-fast": partial(QISKClassifier, preset="fast"),
-    "qisk": QISKClassifier,
-}
 PRESETS = {"qisk-fast": "fast", "qisk": "default"}
+REQUESTS = 5000
 
 
 def row_by_row(model, X, y, delay):
@@ -37,7 +33,7 @@ def row_by_row(model, X, y, delay):
     rows, labels = [dict(enumerate(row)) for row in X.tolist()], y.tolist()
     clock = np.zeros(len(y) + 1)
     gc.collect()
-    gc.freeze()  # as `qisk run` does on a pipe
+    gc.freeze()  # as the command does on a pipe
     clock[0] = time.process_time()
     for i, x in enumerate(rows):
         model.predict_one(x)
@@ -57,85 +53,87 @@ def in_blocks(model, X, y):
 
 def throughput(results):
     """Rows a second of CPU time, over those of ARF in the same case and on the same stream."""
-    cases = {"one row": 0, f"{DELAY} rows late": DELAY}
-    ratios = defaultdict(lambda: defaultdict(list))
-    by_stream = {}
+    ratios = defaultdict(partial(defaultdict, list))
+    longest = defaultdict(float)
     for name in EIGHT:
         X, y = real(name)
-        row = by_stream[name.split(".")[0]] = {}
-        for case, delay in cases.items():
-            steps = {method: row_by_row(new(), X, y, delay) for method, new in MODELS.items()}
-            arf = steps.pop("arf").sum()
-            row.setdefault("ARF, rows/s", round(len(y) / arf))
-            for method, seconds in steps.items():
-                ratios[method][case].append(arf / seconds.sum())
-            for method, preset in () if delay else PRESETS.items():
-                ratios[method]["blocks"].append(arf / in_blocks(QISKEstimator(preset=preset), X, y))
-            row[f"longest, {case}, ms"] = round(1000 * steps["qisk"].max())
-        row |= {case: each[-1] for case, each in ratios["qisk"].items()}
-    medians = {m: {case: np.median(r) for case, r in own.items()} for m, own in ratios.items()}
-    results.add("Speed as a ratio to ARF", medians)
-    results.add("Speed on each stream", by_stream)
+        for case, delay in {"one row": 0, f"{DELAY} rows late": DELAY}.items():
+            arf = row_by_row(ARFClassifier(seed=0), X, y, delay).sum()
+            for method, preset in PRESETS.items():
+                steps = row_by_row(QISKClassifier(preset=preset), X, y, delay)
+                ratios[method][case].append(arf / steps.sum())
+                longest[method] = max(longest[method], 1000 * steps.max())
+                if not delay:
+                    seconds = in_blocks(QISKEstimator(preset=preset), X, y)
+                    ratios[method]["blocks"].append(arf / seconds)
+    rows = {m: {case: np.median(r) for case, r in own.items()} for m, own in ratios.items()}
+    rows = {m: row | {"longest step, ms": round(longest[m])} for m, row in rows.items()}
+    results.add("Speed as a ratio to ARF", rows)
 
 
-def start(results):
-    """The CPU time of a whole `qisk run` on 50 rows, with nothing compiled and then again."""
+def children_seconds():
+    return os.times().children_user + os.times().children_system
+
+
+def runs(results):
+    """The CPU time of a whole `qisk run`. The first has nothing compiled."""
+    rng = np.random.default_rng(0)
+    wide = pd.DataFrame(rng.choice(list("abcdefghijklmnopqrst"), (12_000, 200))).add_prefix("c")
+    frames = {
+        "50 rows, the first time": raw("access")[:50],
+        "50 rows": raw("access")[:50],
+        **{f"{name}, 15,000 rows": raw(name) for name in TABLES},
+        "200 categories, 12,000 rows": wide.assign(label=(wide.c0 < "h") ^ (wide.c1 < "c")),
+    }
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "rows.csv")
-        table.write_text("x,label\n" + "".join(f"{i % 7},{i % 7 > 3}\n" for i in range(50)))
-        for case in ("first run", "later runs"):
-            before = os.times().children_user + os.times().children_system
-            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-            subprocess.run([*RUN, table], check=True, capture_output=True, env=environment)
-            rows[case] = {"CPU, s": os.times().children_user + os.times().children_system - before}
-    results.add("Start", rows)
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+        for name, frame in frames.items():
+            frame.to_csv(path := Path(folder, "rows.csv"), index=False)
+            before = children_seconds()
+            subprocess.run([*QISK, "run", path], check=True, capture_output=True, env=environment)
+            rows[name] = {"CPU, s": children_seconds() - before}
+    results.add("Whole runs", rows)
 
 
-def latency(results):
-    """From a row's line to its answer's, at 50 rows a second, from a state."""
-    X, y = real("elec.arff")
-    header = ",".join(["id", *"abcdefgh", "label"])
-
-    def line(i, label):
-        return ",".join(map(str, [i, *X[i], label]))
-
-    rows = {}
-    for case in ("labels at once", "labels 200 rows late"):
-        with tempfile.TemporaryDirectory() as folder:
-            history = Path(folder, "history.csv")
-            history.write_text("\n".join([header, *(line(i, y[i]) for i in range(5000))]))
-            run = [*RUN, "--id", "id", "--state", f"{folder}/state.npz"]
-            subprocess.run([*run, history], check=True, capture_output=True)
-            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-            with subprocess.Popen([*run, "-", "--out", "-"], text=True, **pipes) as job:
-                job.stderr.readline()  # it says when it is ready
-                print(header, file=job.stdin, flush=True)
-                waits = []
-                for i in range(5000, 8000):
-                    began = time.perf_counter()
-                    label = y[i] if case == "labels at once" else ""
-                    print(line(i, label), file=job.stdin, flush=True)
-                    while not job.stdout.readline()[0].isdigit():  # the header
-                        pass
-                    waits.append(1000 * (time.perf_counter() - began))
-                    if label == "" and i >= 5200:
-                        print(f"{i - 200},{y[i - 200]}", file=job.stdin, flush=True)
-                    time.sleep(max(0, 0.02 - (time.perf_counter() - began)))
-                job.communicate()
-        rows[case] = {
-            "first, ms": waits[0],
-            "median, ms": np.median(waits),
-            "99th percentile, ms": np.percentile(waits, 99),
-            "longest, ms": max(waits),
-            "over 50 ms, of 3,000": sum(wait > 50 for wait in waits),
-        }
-    results.add("Latency", rows)
+def service(results):
+    """One client sends single rows of no-shows, and each label 200 rows later."""
+    frame = raw("no-shows")
+    rows = frame[-REQUESTS:].drop(columns="label").to_dict("records")
+    labels = frame.label[-REQUESTS:].tolist()
+    requests = []
+    for i, features in enumerate(rows):
+        requests.append(("/predict", {"id": i, "features": features}))
+        requests += [("/label", {"id": i - DELAY, "label": labels[i - DELAY]})] * (i >= DELAY)
+    with tempfile.TemporaryDirectory() as folder:
+        history, state = Path(folder, "history.csv"), Path(folder, "state.npz")
+        frame[:-REQUESTS].to_csv(history, index=False)
+        subprocess.run([*QISK, "run", history, "--state", state], check=True, capture_output=True)
+        command = [*QISK, "serve", state, "--port", "0"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+            port = int(job.stderr.readline().strip("/\n").rpartition(":")[2])
+            client, waits = http.client.HTTPConnection("127.0.0.1", port), []
+            for path, body in [("/predict", {"features": rows[0]}), *requests]:
+                began = time.perf_counter()
+                client.request("POST", path, json.dumps(body).encode())
+                assert b"detail" not in client.getresponse().read()
+                waits.append(1000 * (time.perf_counter() - began))
+            job.kill()
+        lost = DELAY - len(QISKClassifier.load(state).waiting_ids)
+    waits = waits[1:]  # the first waited for the server to start
+    row = {
+        "requests a second": round(1000 / np.mean(waits)),
+        "median, ms": np.median(waits),
+        "99th percentile, ms": np.percentile(waits, 99),
+        "longest, ms": max(waits),
+        "rows lost to kill -9": abs(lost),
+    }
+    results.add("Service", {"qisk serve": row})
 
 
 if __name__ == "__main__":
     threadpool_limits(1)
     results = Results(__file__)
-    warm_up(late=True)  # compile before the clock starts
-    for part in parts(throughput, start, latency):
+    warm_up()  # compile before the clock starts
+    for part in parts(throughput, runs, service):
         part(results)

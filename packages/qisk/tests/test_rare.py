@@ -16,8 +16,10 @@ from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
 from qisk import QISKClassifier, QISKEstimator
+from qisk.benchmark.protocols import Schedule, evaluate
 from qisk.core.combiner import newton_step
 from qisk.core.heads import CATEGORIES
+from qisk.metrics import balanced_accuracy
 from qisk.served.ranking import BINS_PER_LOGIT, Ranking
 
 
@@ -61,7 +63,7 @@ def test_a_newton_step_that_pins_a_weight_equals_a_bounded_solver_s():
         bounds=[(-weight, None) for weight in weights],
     )
     start = weights.copy()
-    newton_step(weights, np.zeros((2, 2)), start, 1.0, scores, 2, 0, 1.0)
+    newton_step(weights, np.zeros((2, 2)), start, 1.0, scores, 2, 0, 1.0, np.zeros((6, 2)))
     np.testing.assert_allclose(weights, start + expected.x, atol=1e-4)
 
 
@@ -134,3 +136,11 @@ def test_explaining_adds_two_columns_and_changes_no_answer(command):
     assert [row[:4] for row in explained] == plain
     why, similar = explained[-1][4:]
     assert (why[:5], similar.split("; ")[0].partition(": ")[2]) == ("sum +", plain[-1][2])
+
+
+def test_a_small_class_that_stands_apart_is_predicted_with_late_labels():
+    rng = np.random.default_rng(0)
+    y = rng.random(4000) < 0.01
+    X = rng.normal(size=(4000, 5)) + 7 * np.outer(y, [1, 0, 0, 0, 0])
+    predicted = evaluate(QISKEstimator(), X, y * 1, Schedule(50, label_delay=1000)).predicted
+    assert balanced_accuracy(y[2000:] * 1, predicted[2000:]) > 0.9

@@ -13,7 +13,7 @@ from fastapi.testclient import TestClient
 
 from qisk import InputError, QISKClassifier
 from qisk.run.service import MAX_BODY, Service, new_app
-from qisk.storage.file import StateFile, load
+from qisk.storage.file import StateFile
 from qisk.table.session import Session
 
 QISK = [sys.executable, "-c", "import qisk.cli; qisk.cli.main()"]
@@ -37,7 +37,7 @@ def state(command):
 @contextmanager
 def served(token=None):
     with StateFile(Path("s.npz")) as state:
-        session = Session.of(load(state.path))
+        session = Session.of(state.load())
         session.turn_to(None)
         session.start("test")
         yield TestClient(new_app(Service(state, session), token), "http://localhost")

@@ -40,6 +40,8 @@ def is_missing(value: Any) -> bool:
     """None, NaN, infinity, pandas' NA, or text such as ``?`` and ``NA``."""
     if isinstance(value, str):
         return tables.is_missing(value.strip())
+    if isinstance(value, int):
+        return False
     try:
         return bool(value is None or value != value or value in (math.inf, -math.inf))
     except TypeError:  # NA has no truth value

@@ -453,7 +453,7 @@ class QISKClassifier(base.MiniBatchClassifier):
         # A row must keep all its features, or be known by them, until its label comes.
         X = stream.features.row(x, adopts=row_id is not None or not stream.store.learned)
         row = stream.serve(X)[0] if row_id is None else self._serve(X, [row_id], [time])[0]
-        self._notifier.check(stream, X if len(x) < stream.features.count else None)
+        self._notifier.check(stream, None if x.keys() >= stream.features.used.keys() else X)
         return row
 
     def _answer_frame(self, X: "pd.DataFrame", row_ids: Any, times: Any) -> list[Row]:

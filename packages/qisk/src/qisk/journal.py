@@ -7,8 +7,10 @@ gives the same answers.
 """
 
 import base64
+import errno
 import glob
 import json
+import os
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
@@ -112,10 +114,13 @@ class Journal:
         if self.owner and self.owner.is_closed:
             raise InputError(f"Another model has taken over {self._state}. Load it again.")
         text = f"[{','.join(self._calls)}]".encode()
-        with writing_to(self.path), self.path.open("ab") as file:
+        with writing_to(self.path), self.path.open("ab", buffering=0) as file:
             if not self._exists and self._state.exists():  # it holds the same private rows
                 self.path.chmod(self._state.stat().st_mode)
-            file.write(_checksum(text) + text + b"\n")
+            size, line = file.tell(), _checksum(text) + text + b"\n"
+            if file.write(line) < len(line):  # half a line would spoil the next
+                file.truncate(size)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._calls, self._exists = [], True
 
     def follow_with(self, later: "Journal") -> None:

@@ -5,12 +5,11 @@ schedule or by silence, the row has arrived. Arrived rows are learned unless the
 unfair sample. Each call that changes anything goes to the journal, if there is one.
 """
 
-import threading
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import count, pairwise, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -91,7 +90,7 @@ class Stream:
         return {**vars(self), "journal": None}  # a copy must not write to the original's
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _prepare_kernels()
+        warm_up()
         vars(self).update(state)
 
     @journaled
@@ -115,20 +114,21 @@ class Stream:
         store = self.store
         X = self.fitted(X)
         self._settle()
+        rows: list[Row] = []
         if ids is labels is None and not (store.scheduled or self.silence):
-            rows = [Row(None, store.served + i, row_key(X, i)) for i in range(len(X))]
-            for row in rows:
+            for i in range(len(X)):
+                rows.append(row := Row(None, store.served, row_key(X, i)))
                 store.add(row)
             self._answer(X, rows)
             return rows
         reveal = reveal and Reveal(*reveal)
         numbers = [self._number(label) for label in labels or [None] * len(X)]
-        rows, start = [], 0  # those from `start` on are a run that is yet to be answered
+        start = 0  # the rows from `start` on are a run that is yet to be answered
         for i, label in enumerate(numbers):
             row_id = ids[i] if ids else None
             if store.early and label == NO_LABEL:
                 label = numbers[i] = store.early.pop(id_key(row_id), NO_LABEL)
-            time = self._tick(times[i]) if times else self.clock.now_
+            time = self._tick(times[i], reveal) if times else self.clock.now_
             is_prompt = label != NO_LABEL and not reveal and not store.follows_gap
             if self._has_due() or (i > start and is_prompt != (rows[-1].label != NO_LABEL)):
                 self._answer(X[start:i], rows[start:])
@@ -167,12 +167,11 @@ class Stream:
             X: Or else the rows themselves. Those that wait are known by their features.
             waits: Leave the learning to the next call, so that more labels can fall into order.
         """
-        numbers = [self._number(label) for label in labels]
+        numbers = list(map(self._number, labels))
         if X is None:
-            outcomes = [self._label_id(*pair) for pair in zip(ids or (), numbers, strict=True)]
+            outcomes = list(map(self._label_id, ids or (), numbers))
         else:
-            X = self.fitted(X)
-            outcomes = [self._label_row(X, i, label) for i, label in enumerate(numbers)]
+            outcomes = list(map(self._label_row, repeat(self.fitted(X)), count(), numbers))
         if not waits:
             self._settle()
         return outcomes
@@ -184,7 +183,7 @@ class Stream:
             self._tick(time, is_sure=True)
         self._take_due()
         self._settle()
-        self._replay_if_due(0)
+        self.engine.replay_if_due(0)
         if finishes:
             self.engine.replay()
 
@@ -234,8 +233,11 @@ class Stream:
     @journaled
     def take_features(self, state: dict[str, Any]) -> None:
         """Widen the model to these `features`, which the journal thereby holds too."""
-        _prepare_kernels()
+        warm_up()
         self.features.load_state_dict(state)
+        self._widen()
+
+    def _widen(self) -> None:
         listed = self.features.listed
         self.engine.add_features([feature.role for feature in listed[len(self.engine.kinds_) :]])
         self.monitor.add_features(self.engine.kinds_, [feature.is_watched for feature in listed])
@@ -302,7 +304,7 @@ class Stream:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        _prepare_kernels()
+        warm_up()
         for name in _PARTS:
             getattr(self, name).load_state_dict(state[name])
         self.classes = Classes(map(hashable, state["classes"]))
@@ -340,15 +342,16 @@ class Stream:
             self._resize(self.store.limit)
         return number
 
-    def _tick(self, time: float, *, is_sure: bool = False) -> float:
+    def _tick(self, time: float, reveal: Reveal | None = None, *, is_sure: bool = False) -> float:
         wait = self.silence.after.amount if self.silence and self.silence.after.is_time else np.inf
+        wait = min(wait, reveal.wait) if reveal else wait
         return self.clock.tick(time, wait, self.store.waiting.values(), is_sure=is_sure)
 
     def _answer(self, X: np.ndarray, rows: list[Row]) -> None:
         """Answer a run of rows. Either none has a label, or each is learned in its turn."""
         if not rows:
             return
-        self._replay_if_due(len(rows))
+        self.engine.replay_if_due(len(rows))
         store, is_prompt = self.store, rows[0].label != NO_LABEL
         learned, last_label = store.learned, store.last_label
         if is_prompt:
@@ -357,11 +360,8 @@ class Stream:
             self.fresh_until = rows[-1].serial + 1 + FRESH_ROWS
         else:
             # The labels of a large batch cannot come until all of it has been answered.
-            fresh = (
-                self.fresh_until + 1 - rows[0].serial
-                if len(rows) <= FRESH_ROWS or rows[0].id is not None
-                else 0
-            )
+            is_batch = len(rows) > FRESH_ROWS and rows[0].id is None
+            fresh = 0 if is_batch else self.fresh_until + 1 - rows[0].serial
             answers = self.engine.answer(X, fresh)
             self.monitor.watch_.see(X)
         choices = self.decided(answers)
@@ -461,45 +461,26 @@ class Stream:
                 self.tally.count_label("assumed", silent, silent.label)
         self._settle()
 
-    def _replay_if_due(self, rows: int) -> None:
-        """Apply corrections before so many rows are answered, unless that was done too lately."""
-        if self.engine.revisions_.is_due(rows):
-            self.engine.replay()
-
     def _settle(self) -> None:
         """Learn the labels that have arrived, unless they are held as an unfair sample."""
         store = self.store
         if self.tally:
             self.tally.settle()
-        if not store.arrived:
-            return
-        first = store.arrived[0]
-        is_next = first.serial == store.order.newest_ + 1
-        if len(store.arrived) == 1 and (is_next or (first.id is None and store.is_prompt(first))):
-            rows = [store.arrived.pop()]  # it overtakes no row that expects a label
-        elif self.silence:
-            # The rows that still wait are mostly of one class, so those with labels are biased.
-            rows = store.take_in_order()
-        else:
-            rows = store.take_fair(self._shares())
-        if rows:
-            newest = store.order.newest_
+        if store.arrived and (rows := store.take_learnable(self._shares, bool(self.silence))):
+            last, is_newest = rows[-1], rows[-1].serial > store.order.newest_
             self._learn(stacked([row.x for row in rows], len(self.engine.kinds_)), rows)
-            if (last := rows[-1]).serial > newest:
-                # If that row was never answered, nothing says that the next one follows it closely.
-                self.fresh_until = (
-                    NEVER if last.answered_at == NEVER else last.serial + 1 + FRESH_ROWS
-                )
+            if is_newest:  # if it was never answered, nothing says that the next row is close to it
+                was_answered = last.answered_at != NEVER
+                self.fresh_until = last.serial + 1 + FRESH_ROWS if was_answered else NEVER
 
     def _learn(self, X: np.ndarray, rows: list[Row]) -> Answers:
         """Teach the engine these rows, with the scores that they were served with."""
         store, engine, monitor = self.store, self.engine, self.monitor
         if len(rows) > (room := CHECK_ROWS - len(monitor.wrong_)):  # the monitor checks in between
-            ends = [*range(room, len(rows), CHECK_ROWS), len(rows)]
-            parts = [self._learn(X[a:b], rows[a:b]) for a, b in pairwise([0, *ends])]
-            return Answers.joined(parts)
+            ends = [0, *range(room, len(rows), CHECK_ROWS), len(rows)]
+            return Answers.joined([self._learn(X[a:b], rows[a:b]) for a, b in pairwise(ends)])
         scores = np.zeros((len(rows), len(HEADS), engine.classes_), np.float32)
-        notes, given_back = [], []
+        notes, wrong, unanswered, given_back = [], [], [], []
         for i, row in enumerate(rows):
             if row.turn == NEVER:
                 row.turn, row.first_label = store.learned + i, row.label
@@ -507,29 +488,28 @@ class Stream:
                 given_back.append(row.turn)
             if row.scores is not None:
                 scores[i, :, : row.scores.shape[1]] = row.scores
+            if row.answered_at == NEVER:
+                unanswered.append(i)
             lag = 0 if row.answered_at == NEVER else row.turn - row.answered_at
             notes.append((row.serial, row.turn, lag, row.is_fresh, row.first_label, row.label))
+            wrong.append(np.nan if row.choice == NO_CHOICE else row.choice != row.label)
             row.is_learned, row.x, row.scores = True, None, None
         skewed = store.order.note_learned(rows, self._shares)
         answers = engine.learn(X, np.array(notes, np.int64), scores)
         store.learned += len(rows)
         store.last_label = rows[-1].label
-        if given_back:
-            engine.revisions_.restore(given_back)
-        elif skewed is not None:
-            engine.revisions_.sort_from(skewed, len(rows))
-        if unanswered := [i for i, row in enumerate(rows) if row.answered_at == NEVER]:
-            monitor.watch_.see(X[unanswered])
-        choices = [row.choice for row in rows]
         if unanswered:
+            monitor.watch_.see(X[unanswered])
             choices = self.decided(answers)
-        wrong = [
-            np.nan if k == NO_CHOICE else k != row.label
-            for k, row in zip(choices, rows, strict=True)
-        ]
-        if given_back or skewed is not None:  # the errors of these rows are not the present rate
-            monitor.errors_.forget()
+            for i in unanswered:
+                wrong[i] = choices[i] != rows[i].label
+        if given_back or skewed is not None:  # their errors are not the present error rate
             wrong = [np.nan] * len(rows)
+            monitor.errors_.forget()
+            if given_back:
+                engine.revisions_.restore(given_back)
+            elif skewed is not None:
+                engine.revisions_.sort_from(skewed, len(rows))
         monitor.see_labels(wrong, engine.history_)
         return answers
 
@@ -539,25 +519,12 @@ class Stream:
         return counts / counts.sum()
 
 
-_warming_up = threading.local()
-
-
 @cache
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that no later row waits for that."""
-    X = np.random.default_rng(0).integers(4, size=(TESTED + 100, 2)).astype(float)
-    y = (X[:, 0] > 1).tolist()
-    _warming_up.is_on = True
-    try:
-        with no_collections():
-            stream = Stream()
-            stream.features.declare({"a": "number", "b": "category"})
-            stream.serve(X)
-            stream.label(y, X=X)
-    finally:
-        _warming_up.is_on = False
-
-
-def _prepare_kernels() -> None:
-    if not getattr(_warming_up, "is_on", False):  # the stream inside `warm_up` must not call it
-        warm_up()
+    X = np.random.default_rng(0).integers(4, size=(TESTED + 100, 1)).astype(float)
+    stream = Stream()
+    stream.features.declare({"x": "numeric"})
+    stream._widen()
+    with no_collections():
+        stream.label((X[:, 0] > 1).tolist(), X=X)

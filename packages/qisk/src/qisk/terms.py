@@ -8,6 +8,10 @@ HEADINGS = {
     "macro_f1": "Macro-F1",
 }
 RANKING_HEADINGS = {"average_precision": "AP", "auc": "AUC"}
+SHORT = {  # for a paper's table
+    **{"Mean acc.": "Acc.", "Worst acc.": "Worst", "Balanced": "Bal.", "Worst balanced": "W. bal."},
+    **{"Macro-F1": "F1", "Log loss": "Loss", "Size, kB": "kB"},
+}
 TERMS = {
     "Mean acc.": "The share of all scored rows that were predicted right.",
     "Worst acc.": "The same in the window where it was lowest.",

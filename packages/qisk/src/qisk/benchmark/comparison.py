@@ -7,9 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._shared.results import ResultTable, p_value, percent, write_json
+from .._shared.results import (
+    PLUS_MINUS,
+    ResultTable,
+    p_value,
+    percent,
+    percent_interval,
+    write_json,
+)
 from .._shared.stats import holm, t_interval, wilcoxon
-from ..terms import HEADINGS, RANKING_HEADINGS, TERMS
+from ..terms import HEADINGS, RANKING_HEADINGS, SHORT, TERMS
 from .protocols import Schedule
 from .results import CEILING, Fidelity, Gain, Result, short, values
 from .setup import Setup
@@ -126,7 +133,7 @@ class Comparison:
             [
                 short(result["stream"]),
                 result["method"],
-                *(percent(*t_interval(values(result, key))[:2]) for key in headings),
+                *(percent_interval(values(result, key)) for key in headings),
                 _figure(result["log_loss"], ".3f"),
                 _figure(result["rows_per_second"], ",.0f"),
                 _figure(result["model_bytes"] / 1000, ",.0f"),
@@ -134,10 +141,11 @@ class Comparison:
             for result in self.results
         ]
         seeds = self.setup.seeds
-        spread = f"mean ± standard error over {seeds} seeds" if seeds > 1 else "one seed"
+        spread = f"the mean of {seeds} seeds. {PLUS_MINUS}" if seeds > 1 else "one seed."
         columns = ["Stream", "Method", *headings.values(), "Log loss", "Rows/s", "Size, kB"]
-        note = f"In %, {spread}. {self.schedule.describe()}"
-        return ResultTable("Scores", columns, rows, note, labels=2)
+        note = f"In %, {spread} {self.schedule.describe()}"
+        best = {"highest": [*headings.values(), "Rows/s"], "lowest": ["Log loss"]}
+        return ResultTable("Scores", columns, rows, note, labels=2, short=SHORT, **best)
 
     def _test_table(self, tests: list[Gain]) -> ResultTable:
         rows = [

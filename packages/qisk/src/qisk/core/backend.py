@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from .compiled import compiled
 
+MAX_SCALES = 5  # a loop of fixed length is unrolled, so that the one around it is vectorised
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -42,9 +43,9 @@ def states(values: np.ndarray, phi: np.ndarray) -> np.ndarray:
 @compiled(fastmath=True)
 def fill_fidelity(a: np.ndarray, b: np.ndarray, count: int, scales: int, out: np.ndarray) -> None:
     """Set the first `count` columns of `out` as `Backend.kernel` describes."""
-    power = np.empty(count)
     qubits = a.shape[1]
     for i in range(a.shape[2]):
+        power = out[i]
         for k in range(count):
             power[k] = 1.0
         for j in range(0, qubits, 2):  # two qubits at a time halve the traffic to `power`
@@ -58,13 +59,12 @@ def fill_fidelity(a: np.ndarray, b: np.ndarray, count: int, scales: int, out: np
                 overlap = cos * b[0, j, k] + sin * b[1, j, k]
                 power[k] *= overlap * (next_cos * b[0, j + 1, k] + next_sin * b[1, j + 1, k])
         for k in range(count):
-            power[k] *= power[k]
-            out[i, k] = power[k] / scales
-        for _ in range(scales - 1):
-            for k in range(count):
-                floored = max(power[k], 1e-20)  # subnormal numbers are very slow
-                power[k] = (floored * floored) * (floored * floored)
-                out[i, k] += power[k] / scales
+            total = term = power[k] * power[k]
+            for scale in range(1, MAX_SCALES):
+                term = max(term, 1e-20)  # subnormal numbers are very slow
+                term = (term * term) * (term * term)
+                total += term * (scale < scales)
+            power[k] = total / scales
 
 
 class Backend:

@@ -17,16 +17,18 @@ import numpy as np
 from .compiled import compiled
 from .hashing import mix
 from .state import Stateful, widen
-from .trees import draw
+from .trees import draw, uniform
 
 TREES = 64
 DEPTH = 5
 LEAVES = 1 << DEPTH
-RATE = 0.08  # times TREES, this is how far the ring can fit. A larger product fits noise.
+RATE = 0.07  # times TREES, this is how far the ring can fit. A larger product fits noise.
+# The penalty on a step, for a class with half of the rows. For a rarer class it shrinks as the
+# rows' curvature does, with the class's variance.
 L2 = 5.0
+MIN_VARIANCE = 0.02
 CANDIDATES = 32  # inputs that a tree tries at each node, drawn with replacement
-# An epoch refits as many trees as cost one pass over this many rows, and at least one.
-ROWS_AN_EPOCH = 10_000
+SAMPLES_AN_EPOCH = 3  # an epoch refits as many trees as cover so many samples, and at least one
 CLASS_DRAWS = 4  # a node splits for the class of the worst fitted of so many rows
 ABSENT = -30.0  # the log share of a class with no rows
 _FAST = {"reassoc", "contract"}
@@ -81,7 +83,14 @@ def _add_trees(
 
 @compiled(fastmath=_FAST, inner=True)
 def _best_split(
-    values: np.ndarray, p: np.ndarray, y: np.ndarray, rows: np.ndarray, key: np.uint64
+    values: np.ndarray,
+    p: np.ndarray,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    y: np.ndarray,
+    rows: np.ndarray,
+    key: np.uint64,
+    room: np.ndarray,
 ) -> tuple[int, float]:
     """Return the best of one random threshold on each candidate, for these `rows` of a sample."""
     label, least = 0, math.inf
@@ -90,25 +99,26 @@ def _best_split(
         i = rows[draw(key, len(rows))]
         if p[i, y[i]] < least:
             label, least = y[i], p[i, y[i]]
-    room = np.zeros((3, CANDIDATES), np.float32)
     cuts, gradients, hessians = room[0], room[1], room[2]  # the sums are of the rows above the cuts
     for c in range(CANDIDATES):
         key = mix(key)
         cuts[c] = values[rows[draw(key, len(rows))], c]
+        gradients[c] = hessians[c] = 0
     gradient = hessian = 0.0
     for i in rows:
-        g = np.float32((y[i] == label) - p[i, label])
-        h = np.float32(p[i, label] * (1 - p[i, label]))
+        g = np.float32(weights[i] * ((y[i] == label) - p[i, label]))
+        h = np.float32(weights[i] * p[i, label] * (1 - p[i, label]))
         gradient += float(g)
         hessian += float(h)
         for c in range(values.shape[1]):
             is_above = np.float32(values[i, c] > cuts[c])
             gradients[c] += is_above * g
             hessians[c] += is_above * h
-    best, choice, threshold = gradient**2 / (hessian + L2) + 1e-6, 0, math.inf
+    l2 = penalties[label]
+    best, choice, threshold = gradient**2 / (hessian + l2) + 1e-6, 0, math.inf
     for c in range(CANDIDATES):
-        gain = gradients[c] ** 2 / (hessians[c] + L2)
-        gain += (gradient - gradients[c]) ** 2 / (hessian - hessians[c] + L2)
+        gain = gradients[c] ** 2 / (hessians[c] + l2)
+        gain += (gradient - gradients[c]) ** 2 / (hessian - hessians[c] + l2)
         if gain > best:
             best, choice, threshold = gain, c, cuts[c]
     return choice, threshold
@@ -120,30 +130,39 @@ def _fit_tree(
     t: int,
     rate: float,
     seed: int,
-    data: tuple[np.ndarray, np.ndarray, np.ndarray],
+    data: tuple[np.ndarray, ...],
     candidates: np.ndarray,
     room: tuple[np.ndarray, ...],
 ) -> None:
-    """Fit tree `t` to an even sample of the rows. `data` holds their inputs, labels and sums."""
+    """Fit tree `t` to a systematic sample of the rows.
+
+    `data` holds their inputs, labels and sums, and each class's chance (K,) to be in the sample.
+    """
     features, thresholds, steps, base = head
-    inputs, labels, sums = data
-    values, p, y, rows, bounds = room
-    key = np.uint64(seed)
-    for i in range(len(y)):
-        key = mix(key)
-        source = (i * len(labels) + draw(key, len(labels))) // len(y)
+    inputs, labels, sums, chances, penalties = data
+    values, p, weights, y, rows, bounds, splits = room
+    key = mix(np.uint64(seed))
+    size, due = 0, uniform(key)
+    for source in range(len(labels)):
+        due -= chances[labels[source]]
+        if due > 0 or size == len(y):
+            continue
+        i, size, due = size, size + 1, due + 1
         rows[i], y[i] = i, labels[source]
+        weights[i] = len(y) / len(labels) / chances[y[i]]
         for c in range(CANDIDATES):
             values[i, c] = inputs[source, candidates[c]]
         for k in range(len(base)):
             p[i, k] = base[k] + sums[source, k]
         _normalise(p[i])
-    bounds[1, 0], bounds[1, 1] = 0, len(y)  # where each node's rows lie in `rows`
+    bounds[1, 0], bounds[1, 1] = 0, size  # where each node's rows lie in `rows`
     for node in range(1, LEAVES):
         start, end = bounds[node, 0], bounds[node, 1]
         key = mix(key)
         c, threshold = (
-            _best_split(values, p, y, rows[start:end], key) if end > start else (0, math.inf)
+            _best_split(values, p, weights, penalties, y, rows[start:end], key, splits)
+            if end > start
+            else (0, math.inf)
         )
         features[t, node], thresholds[t, node] = candidates[c], threshold
         middle = start
@@ -157,9 +176,9 @@ def _fit_tree(
         for k in range(len(base)):
             gradient = hessian = 0.0
             for i in rows[bounds[LEAVES + leaf, 0] : bounds[LEAVES + leaf, 1]]:
-                gradient += (y[i] == k) - p[i, k]
-                hessian += p[i, k] * (1 - p[i, k])
-            steps[t, leaf, k] = rate * gradient / (hessian + L2)
+                gradient += weights[i] * ((y[i] == k) - p[i, k])
+                hessian += weights[i] * p[i, k] * (1 - p[i, k])
+            steps[t, leaf, k] = rate * gradient / (hessian + penalties[k])
 
 
 class Booster(Stateful):
@@ -196,15 +215,24 @@ class Booster(Stateful):
         # With two classes, each one's step is half of the whole.
         rate = RATE / 2 if np.count_nonzero(counts) == 2 else RATE
         size = min(self.sample, len(y))
+        # A class's part of the sample goes by the root of its size, so few rare rows are left out.
+        roots = np.sqrt(counts)
+        chances = np.minimum(size / roots.sum() / roots.clip(1) + (size == len(y)), 1)
+        shares = counts / len(y)
+        penalties = L2 * np.maximum(4 * shares * (1 - shares), MIN_VARIANCE)
         room = (
             *(np.empty((size, CANDIDATES), np.float32), np.empty((size, len(counts)), np.float32)),
+            np.empty(size, np.float32),
             *(np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty((2 * LEAVES, 2), int)),
+            np.empty((3, CANDIDATES), np.float32),
         )
-        for _ in range(min(max(ROWS_AN_EPOCH // len(y), 1), TREES // 4)):
+        for _ in range(min(max(SAMPLES_AN_EPOCH * self.sample // len(y), 1), TREES // 4)):
             t = self.fitted_ % TREES
             self.fitted_ += 1
             candidates = np.resize(rng.permutation(used), CANDIDATES).astype(np.uint32)
             seed = int(rng.integers(2**62))
             _add_trees(head, t, t + 1, -1.0, inputs, self.sums_)
-            _fit_tree(head, t, rate, seed, (inputs, y, self.sums_), candidates, room)
+            _fit_tree(
+                head, t, rate, seed, (inputs, y, self.sums_, chances, penalties), candidates, room
+            )
             _add_trees(head, t, t + 1, 1.0, inputs, self.sums_)

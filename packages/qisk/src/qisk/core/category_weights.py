@@ -35,7 +35,7 @@ VALUES_VARIANCE = 8.0
 PAIRS_VARIANCE = 2.0
 WORD_VARIANCE = 0.25
 MIN_TERMS = 4  # a variance is shared among at least this many terms
-PAIRED_COLUMNS = 6  # so many columns also get weights for their values in pairs
+PAIRED_COLUMNS = 10  # so many columns also get weights for their values in pairs
 MAX_PRECISION = 100.0  # a weight with a higher precision could not follow a drift
 BISECTIONS = 14
 # A column in which more of the values differ is an id or a measurement, and gets no weights.
@@ -88,9 +88,9 @@ def score_categories(head: tuple[Any, ...], x: np.ndarray, seen: int, out: np.nd
             out[EARLIER, k] += table[slot, EARLIER_MEAN]
     for h in (CATEGORIES, EARLIER):
         total = 0.0
-        for k in range(seen):  # MacKay's approximation of the mean over the uncertain weights
+        for k in range(seen):
             logit = logits[k] if h == CATEGORIES else out[EARLIER, k]
-            out[h, k] = 1 / (1 + math.exp(-logit / math.sqrt(1 + math.pi / 8 * spreads[k])))
+            out[h, k] = 1 / (1 + math.exp(-logit))
             total += out[h, k]
         for k in range(seen):
             out[h, k] /= total

@@ -24,8 +24,11 @@ from .state import Stateful, widen
 # its probabilities before the logarithm. A noisier head has a higher floor. Larger first weights
 # would overstate a rare class until enough labels have tuned them.
 POOL_START, FLOORS = np.array(
-    [(1, 1e-5), (0.15, 0.05), (0.3, 1e-5), (0.45, 0.003), (0.3, 0.03), (0.1, 0.15), (0.03, 0.03)]
+    [(1, 1e-5), (0.25, 0.1), (0.25, 1e-5), (0.45, 0.003), (0.4, 0.03), (0.15, 0.15), (0.03, 0.03)]
 ).T.copy()
+# The floors shrink with the share of a rarer class than this, or no head could make it likely.
+FULL_FLOOR_SHARE = 0.25
+MIN_FLOOR_SCALE = 0.01
 CORRECTING = (LONG, RECENT, LINEAR, ORDER)
 # The first weights of the pool's logits, of what the categories have lately learned, and of those.
 FRESH_START = np.array([0.6, 0.3, 1.0, 0.7, 0.3, 0.3])
@@ -102,13 +105,14 @@ def newton_step(
     seen: int,
     label: int,
     decay: float,
+    room: np.ndarray,
 ) -> None:
-    """Update `weights` (H,) and `curvature` (H, H) from one row's `scores` (H, K) and `label`."""
+    """Update `weights` (H,) and `curvature` (H, H) from one row's `scores` (H, K) and `label`.
+
+    `room` is at least (H + 4, max(H, K)).
+    """
     heads = len(weights)
-    p = np.empty(seen)
-    means = np.empty(heads)  # of each head's scores, under p
-    gradient = np.empty(heads)
-    penalty = np.empty(heads)
+    p, means, gradient, penalty, system = room[0], room[1], room[2], room[3], room[4:]
     softmax(weights, scores, seen, p)
     for h in range(heads):
         means[h] = 0.0
@@ -125,24 +129,25 @@ def newton_step(
 
     # A head with a negative weight would mislead as soon as it caught up with a reversal. So a
     # weight that would fall below zero is pinned at zero, and the step is solved again.
-    system = np.empty((heads, heads))
     step = means
     for _ in range(heads):
         for h in range(heads):
-            for g in range(heads):
-                system[h, g] = curvature[max(h, g), min(h, g)]
+            for g in range(h, heads):
+                system[h, g] = curvature[g, h]
             system[h, h] += penalty[h]
             step[h] = gradient[h]
-        for pivot in range(heads):  # Gauss-Jordan elimination; LAPACK is slower at this size
-            for h in range(heads):
-                if h != pivot:
-                    factor = system[h, pivot] / system[pivot, pivot]
-                    step[h] -= factor * step[pivot]
-                    for g in range(pivot, heads):
-                        system[h, g] -= factor * system[pivot, g]
+        for pivot in range(heads):  # Gaussian elimination; LAPACK is slower at this size
+            for h in range(pivot + 1, heads):
+                factor = system[pivot, h] / system[pivot, pivot]
+                step[h] -= factor * step[pivot]
+                for g in range(h, heads):
+                    system[h, g] -= factor * system[pivot, g]
+        for h in range(heads - 1, -1, -1):
+            for g in range(h + 1, heads):
+                step[h] -= system[h, g] * step[g]
+            step[h] /= system[h, h]
         is_feasible = True
         for h in range(heads):
-            step[h] /= system[h, h]
             if weights[h] + step[h] < -(PIN**-0.5):
                 penalty[h], gradient[h] = PIN, -PIN * weights[h]
                 is_feasible = False
@@ -155,7 +160,7 @@ def newton_step(
 @compiled(inner=True)
 def score_own_heads(combiner: tuple[Any, ...], values: np.ndarray, out: np.ndarray) -> None:
     """Fill the lines SHARES, LINEAR and ORDER of a row's scores, from its `values` (q + 1,)."""
-    linear, order, counts, cursor, _, _, _, _, _, _, p = combiner
+    linear, order, counts, cursor, p = combiner[0]
     last_label, seen = cursor[0], cursor[1]
     softmax(values, linear, seen, p)
     total = followers = 1.0
@@ -173,17 +178,23 @@ def weigh(
     combiner: tuple[Any, ...], scores: np.ndarray, is_fresh: bool, balanced: bool, p: np.ndarray
 ) -> int:
     """Set `p` (K,) from a row's scores, and return the chosen class."""
-    _, _, counts, _, pool, _, evidence, fresh, _, correction, _ = combiner
+    counts, (pool, _, _, evidence), (fresh, _, _, correction) = (
+        combiner[0][2],
+        combiner[1],
+        combiner[2],
+    )
     seen = _classes_in(scores)
     for k in range(seen):
         logit = 0.0
+        scale = min(max(scores[SHARES, k] / FULL_FLOOR_SHARE, MIN_FLOOR_SCALE), 1.0)
         for h in range(len(pool)):
+            floor = scale * FLOORS[h]
             score = scores[h, k] + scores[LONG, k] if h == RECENT else scores[h, k]
-            share = 1.0 if h == SHARES else scores[SHARES, k] + FLOORS[h]
+            share = 1.0 if h == SHARES else scores[SHARES, k] + floor
             # The pool also serves rows that are not fresh, so it never sees what freshness adds.
             score = scores[EARLIER, k] if is_fresh and h == CATEGORIES else score
             is_muted = is_fresh and h >= RECENT
-            evidence[h, k] = 0.0 if is_muted else math.log((max(score, 0.0) + FLOORS[h]) / share)
+            evidence[h, k] = 0.0 if is_muted else math.log((max(score, 0.0) + floor) / share)
             logit += pool[h] * evidence[h, k]
         correction[0, k] = logit
         floor = FLOORS[CATEGORIES]
@@ -211,23 +222,22 @@ def learn_weights(
     combiner: tuple[Any, ...], scores: np.ndarray, is_fresh: bool, label: int
 ) -> None:
     """Take a Newton step for the row that `weigh` has just had."""
-    _, _, counts, _, pool, pool_curvature, evidence, fresh, fresh_curvature, correction, _ = (
-        combiner
-    )
     seen = _classes_in(scores)
     if label < seen:  # no head could have named a class that was not yet known
-        decay = _decay(counts)
-        start = POOL_START.copy()  # a global is read-only, which would compile the step twice
-        newton_step(pool, pool_curvature, start, POOL_RIDGE, evidence, seen, label, decay)
-        if is_fresh:
-            start = FRESH_START.copy()
-            newton_step(fresh, fresh_curvature, start, FRESH_RIDGE, correction, seen, label, decay)
+        decay, room = _decay(combiner[0][2]), combiner[3]
+        for (weights, curvature, start, evidence), ridge in (
+            (combiner[1], POOL_RIDGE),
+            (combiner[2], FRESH_RIDGE),
+        ):
+            newton_step(weights, curvature, start, ridge, evidence, seen, label, decay, room)
+            if not is_fresh:
+                break
 
 
 @compiled(inner=True)
 def learn_own_heads(combiner: tuple[Any, ...], values: np.ndarray, label: int) -> None:
     """Learn the row that `score_own_heads` has just had."""
-    linear, order, counts, cursor, _, _, _, _, _, _, p = combiner
+    linear, order, counts, cursor, p = combiner[0]
     last_label, seen = cursor[0], cursor[1]
     cursor[0], cursor[1] = label, max(seen, label + 1)
     decay = _decay(counts)
@@ -259,11 +269,12 @@ class Combiner(Stateful):
 
     def arrays(self) -> tuple[Any, ...]:
         """Return the state for the compiled functions, with room for one row's working."""
-        room = np.zeros((2 * len(HEADS) + 1, len(self.counts_)))
+        heads, classes = len(HEADS), len(self.counts_)
         return (
-            *(self.linear_, self.order_, self.counts_, self.cursor_),
-            *(self.pool_, self.pool_curvature_, room[: len(HEADS)]),
-            *(self.fresh_, self.fresh_curvature_, room[len(HEADS) : -1], room[-1]),
+            (self.linear_, self.order_, self.counts_, self.cursor_, np.zeros(classes)),
+            (self.pool_, self.pool_curvature_, POOL_START, np.zeros((heads, classes))),
+            (self.fresh_, self.fresh_curvature_, FRESH_START, np.zeros((heads, classes))),
+            np.zeros((heads + 4, max(heads, classes))),
         )
 
     def add_classes(self, classes: int) -> None:

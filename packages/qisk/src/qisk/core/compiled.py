@@ -65,9 +65,15 @@ def compiled(
     """`numba.njit`, with our cache. An `inner` function can be called only from compiled code.
 
     Write compiled functions as loops over scalars. Each array expression, reduction or assignment
-    to a slice adds up to a second to a user's first run.
+    to a slice adds up to a second to a user's first run. They cannot allocate, so the caller gives
+    them room: counting references to their many arrays would take longer than the arithmetic.
     """
-    options = {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options = {
+        "_nrt": False,
+        "fastmath": fastmath,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
 
     def decorate(function: _Function) -> _Function:
         if inner:

@@ -54,12 +54,18 @@ def _encode_rows(X: np.ndarray, source: np.ndarray, table: np.ndarray, out: np.n
 
 
 class Encoding(Stateful):
-    """For each qubit: its column, its row of the table, and whether its value varies."""
+    """For each qubit: its column, its row of the table, and whether its value varies.
+
+    Attributes:
+        stand_ins_: For each column of numbers that has had no gap, its median; else NaN. Trees
+            have learned nothing of a gap there, and would take it for the lowest value.
+    """
 
     def __init__(self) -> None:
         self.source_ = np.zeros(0, np.int64)
         self.table_ = np.zeros((0, 5))
         self.varies_ = np.zeros(0, bool)
+        self.stand_ins_ = np.zeros(0)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         out = np.empty((len(X), len(self.source_)))
@@ -71,6 +77,7 @@ class Encoding(Stateful):
         earlier = {key: q for q, key in enumerate(self._keys())}
         qubits: list[tuple[float, ...]] = []  # column, level, centre, scale
         ties: list[float] = []
+        self.stand_ins_ = np.full(len(kinds), np.nan)
         for j in np.flatnonzero(kinds != WORD).tolist():
             is_there = np.isfinite(X[:, j])
             if not len(values := X[is_there, j]):
@@ -82,6 +89,7 @@ class Encoding(Stateful):
             else:
                 qubits.append((j, NUMBER, *_centre_and_scale(np.sort(values), len(X))))
                 ties.append(np.inf)
+                self.stand_ins_[j] = qubits[-1][2] if is_there.all() else np.nan
         ranked = np.argsort(np.negative(ties), kind="stable")
         kept = np.reshape(qubits, (-1, 4))[
             np.sort(ranked[: ties.count(np.inf) + MAX_CATEGORY_QUBITS])

@@ -164,6 +164,13 @@ class Engine(Stateful):
         found = np.flatnonzero(history.held_notes[oldest - history.start :, SERIAL] == serial)
         return oldest + int(found[-1]) if len(found) else None
 
+    def replay_if_due(self, rows: int) -> None:
+        """Replay before so many more rows are answered, unless the last replay was too recent."""
+        revisions = self.revisions_
+        revisions.cooldown_ -= replay.COOLING_PER_ROW * rows
+        if revisions.changed_ is not None and revisions.cooldown_ <= 0:
+            self.replay()
+
     def replay(self) -> None:
         """Apply the revisions that wait, by learning again from a checkpoint before them."""
         revisions = self.revisions_
@@ -218,6 +225,7 @@ class Engine(Stateful):
             self._forest.arrays(history),
             self.combiner_.arrays(),
             (history.X, history.y, history.notes, history.scores, history.inputs),
+            (widen(encoding.stand_ins_, len(self.kinds_), np.nan), np.zeros(len(self.kinds_))),
             np.zeros((len(HEADS), self.classes_), np.float32),
         )
         return self._heads

@@ -44,6 +44,7 @@ class Forest:
         self.seed = seed
         self._trees = np.zeros((trees, 1), NODE)
         self._table = np.full((trees, 5), -1)
+        self._nodes = np.zeros(trees, np.int64)  # room for one node of each tree
         self._due = 0  # the position at which the next tree is replanted
 
     def covers(self, trees: int, window: int, concept_start: int) -> bool:
@@ -53,7 +54,7 @@ class Forest:
     def arrays(self, history: History) -> tuple[Any, ...]:
         """Return what `vote` reads: the trees, where their rows start, the labels, and room."""
         firsts = self._table[:, FIRST] - history.start
-        return self._trees, firsts, history.y, np.empty(len(firsts), np.int64)
+        return self._trees, firsts, history.y, self._nodes
 
     def catch_up(self, history: History, end: int, since: np.ndarray) -> None:
         """Learn the history up to `end`. `since` (d,) gives the position of each column's start."""
@@ -62,7 +63,16 @@ class Forest:
         if end >= self._due:
             self._replant(history, end, since)
         features = np.flatnonzero(since < end)
-        grow(self._trees, self._table, history.X, history.y, features, history.start, end)
+        grow(
+            self._trees,
+            self._table,
+            history.X,
+            history.y,
+            features,
+            self._nodes,
+            history.start,
+            end,
+        )
 
     def _replant(self, history: History, end: int, since: np.ndarray) -> None:
         period = int(GROWN_SHARE * self.window)

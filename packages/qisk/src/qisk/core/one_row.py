@@ -86,8 +86,14 @@ def run_rows(
         balanced: Whether to choose as if all classes were equally common.
         heads: See `Engine.prepare`.
     """
-    long, latest, categories, booster, forest, combiner, history, now = heads
-    values, factor, solved, cursor, inputs = long[0], latest[3], latest[4], combiner[3], history[4]
+    long, latest, categories, booster, forest, combiner, history, (stand_ins, filled), now = heads
+    values, factor, solved, cursor, inputs = (
+        long[0],
+        latest[3],
+        latest[4],
+        combiner[0][3],
+        history[4],
+    )
     has_categories = len(categories[1]) > 0
     for i in range(len(X)):
         x, own, seen = X[i], scores[i], cursor[1]
@@ -97,7 +103,9 @@ def run_rows(
         score_own_heads(combiner, values, now)
         if has_categories:
             score_categories(categories, x, seen, now)
-        fill_inputs(categories, x, seen if has_categories else 0, inputs[end])
+        for j in range(len(x)):
+            filled[j] = x[j] if math.isfinite(x[j]) else stand_ins[j]
+        fill_inputs(categories, filled, seen if has_categories else 0, inputs[end])
         if is_new and seen:
             for k in range(seen):
                 for h in range(len(own)):
@@ -107,7 +115,7 @@ def run_rows(
                 if not has_categories:
                     own[CATEGORIES, k] = own[EARLIER, k] = own[SHARES, k]
             score_boosted(booster, inputs, end, own[BOOSTED])
-            vote(forest, x, own[FOREST])
+            vote(forest, filled, own[FOREST])
         is_fresh = (is_new or notes[i, IS_FRESH] > 0) if len(notes) else i < fresh
         choices[i] = weigh(combiner, own, is_fresh, balanced, p[i])
         if len(notes):

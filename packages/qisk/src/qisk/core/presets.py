@@ -23,6 +23,6 @@ class Preset:
 
 
 PRESETS = {
-    "default": Preset(anchors=192, buffer=4000, steps=10, forest=20, sample=4000),
+    "default": Preset(anchors=192, buffer=4000, steps=10, forest=20, sample=5000),
     "fast": Preset(anchors=128, buffer=3000, steps=5, forest=0, sample=2000),
 }

@@ -42,11 +42,6 @@ class Revisions(Stateful):
         self.changed_: int | None = None  # the first position whose note has changed
         self.cooldown_ = 0
 
-    def is_due(self, rows: int) -> bool:
-        """Whether to replay before so many more rows are answered."""
-        self.cooldown_ -= COOLING_PER_ROW * rows
-        return self.changed_ is not None and self.cooldown_ <= 0
-
     def relabel(self, position: int, label: int) -> None:
         """Change a row's label, or withdraw it with WITHDRAWN."""
         self.history.notes[position - self.history.start, LABEL] = label

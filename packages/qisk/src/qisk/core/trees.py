@@ -37,7 +37,7 @@ def cell(x: float) -> np.float32:
 
 
 @compiled(inner=True)
-def _uniform(key: np.uint64) -> float:
+def uniform(key: np.uint64) -> float:
     """Return a number in [0, 1), from a key that has been mixed."""
     return (key >> np.uint64(11)) / 2.0**53
 
@@ -45,14 +45,14 @@ def _uniform(key: np.uint64) -> float:
 @compiled(inner=True)
 def draw(key: np.uint64, count: int) -> int:
     """Return a whole number in [0, count), from a key that has been mixed."""
-    return int(_uniform(key) * count)
+    return int(uniform(key) * count)
 
 
 @compiled(inner=True)
 def _between(a: np.float32, b: np.float32, key: np.uint64) -> np.float32:
     """Return a random threshold that separates two values."""
     low, high = min(a, b), max(a, b)
-    threshold = np.float32(low + (MARGIN + (1 - 2 * MARGIN) * _uniform(key)) * (high - low))
+    threshold = np.float32(low + (MARGIN + (1 - 2 * MARGIN) * uniform(key)) * (high - low))
     return threshold if threshold < high else low
 
 
@@ -180,14 +180,14 @@ def grow(
     X: np.ndarray,
     y: np.ndarray,
     features: np.ndarray,
+    leaves: np.ndarray,
     start: int,
     end: int,
 ) -> None:
     """Add to each tree the rows that it has not SEEN. `X` and `y` lie from `start` to `end`.
 
-    A row that lands on a leaf of another class splits that leaf.
+    A row that lands on a leaf of another class splits that leaf. `leaves` is room for (T,).
     """
-    leaves = np.empty(len(trees), np.int64)
     new = end
     for t in range(len(trees)):
         new = min(new, table[t, SEEN])
@@ -221,7 +221,7 @@ def grow(
                 trees[t, size + is_above].exemplar = i - first
                 trees[t, size + 1 - is_above].exemplar = leaf.exemplar
                 table[t, SIZE] += 2
-            elif _uniform(key) < REPLACE_CHANCE:
+            elif uniform(key) < REPLACE_CHANCE:
                 leaf.exemplar = i - first
 
 

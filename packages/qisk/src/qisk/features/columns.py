@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import date
 from itertools import islice
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ class Features:
 
     Attributes:
         kinds: By column, one of those in `features.kinds`.
-        count: How many columns give features.
+        used: The same, less those that are dropped.
         style: How numbers are written in the text that is being read.
         misfits: Columns, and cells that did not fit their kinds, for the caller to tell of.
     """
@@ -64,17 +65,13 @@ class Features:
     def __init__(self) -> None:
         self.kinds: dict[Any, str] = {}
         self.listed: list[Feature] = []
-        self.count = 0
+        self.used: dict[Any, str] = {}
         self.style = NumberStyle()
         self.misfits: list[tuple[Hashable, Any]] = []
         self._places: dict[tuple[Hashable, str], int] = {}
         self._gaps: list[tuple[int, ...]] = []  # a place, and those of two dates' hours and days
         self._remembered: dict[Hashable, dict[str, _Cell]] = {}
         self._numbers: list[Hashable] | None = []  # the columns, if each is one plain number
-
-    @property
-    def used(self) -> list[Hashable]:
-        return [name for name, kind in self.kinds.items() if kind != kinds.DROP]
 
     @property
     def is_full(self) -> bool:
@@ -95,7 +92,7 @@ class Features:
 
     def set_kinds(self, columns: Mapping[Any, str]) -> None:
         self.kinds |= columns
-        self.count = len(self.used)
+        self.used = {name: kind for name, kind in self.kinds.items() if kind != kinds.DROP}
         if not set(columns.values()) <= {kinds.NUMERIC, kinds.NUMBER, kinds.DROP}:
             self._numbers = None
 
@@ -106,7 +103,7 @@ class Features:
             if kind.startswith("date"):
                 dates = [each.column for each in self.listed if each.part == "day"]
                 for part in PARTS:
-                    self.place(name, part, heads.NUMBER_OR_CODE)
+                    self.place(name, part, heads.NUMBER)
                 for other in dates if len(dates) < PAIRED_DATES else ():
                     self.place(name, f"since {other}", heads.NUMBER, other)
             elif kind in (kinds.TEXT, kinds.CATEGORY):
@@ -151,15 +148,15 @@ class Features:
 
     def row(self, x: Mapping[Any, Any], *, adopts: bool) -> np.ndarray:
         """One row (1, d). Columns that are new count only if it `adopts` them."""
+        if self._numbers is not None and len(x) == len(self._numbers) > 1:
+            try:  # plain numbers need no look at each cell
+                return np.fromiter(itemgetter(*self._numbers)(x), float, len(x))[None]
+            except (KeyError, TypeError, ValueError, OverflowError):
+                pass
         if not x.keys() <= self.kinds.keys():
             x = flatten(x, self.kinds)
             if adopts:  # sorted, so that the dict's order changes nothing
                 self.adopt({name: [x[name]] for name in sorted(x, key=repr)}, ())
-        if self._numbers is not None:
-            try:  # plain numbers need no look at each cell
-                return np.array([list(map(x.get, self._numbers))], float)
-            except (TypeError, ValueError, OverflowError):
-                pass
         return np.array([self.read(x.keys(), x.values())], float)
 
     def rows(

@@ -19,7 +19,7 @@ from .._shared.tables import Feed, Row, Table, label_key, open_table
 from ..classes import class_key
 from ..core.compiled import is_cached
 from ..features.columns import SAMPLE
-from ..storage.file import StateFile, load
+from ..storage.file import StateFile
 from ..stream import warm_up
 from ..table.parser import RowParser
 from ..table.session import Answered, Session
@@ -57,8 +57,6 @@ class Job:
         saved = self._open_state()
         if self._live:
             warm_up()
-            if saved:
-                saved.stream.engine.prepare()
             # A full garbage collection of all that is loaded by now would hold up a row.
             gc.freeze()
             stack.callback(gc.unfreeze)
@@ -149,7 +147,13 @@ class Job:
     def _open_state(self) -> Session | None:
         path = self.options.state
         self._state = self._stack.enter_context(StateFile(path)) if path else None
-        return Session.of(load(path, self.options.device)) if path and path.exists() else None
+        if not (self._state and self._state.path.exists()):
+            return None
+        stream = self._state.load(self.options.device)
+        if self._live:  # or the first row would wait for these
+            stream.engine.prepare()
+            self._state.commit(stream)
+        return Session.of(stream)
 
     def _open_table(self, saved: Session | None) -> Table:
         options = self.options

@@ -29,14 +29,14 @@ from .._shared.console import say
 from .._shared.errors import InputError
 from .._shared.guard import Guard, listen, token_for
 from .._shared.tables import NumberStyle, flatten, label_key, loose
-from ..categories import is_missing, plain_text
+from ..categories import is_missing, is_missing_label, plain_text
 from ..classes import MAX_CLASSES
 from ..core.hashing import row_key
 from ..explanation import lacking, lacking_message
 from ..features.columns import stacked
 from ..features.dates import read_seconds
 from ..served.rows import Row
-from ..storage.file import StateFile, load
+from ..storage.file import StateFile
 from ..table.parser import Label
 from ..table.session import Session
 from .live import SAVE_SECONDS, stopping_on_sigterm
@@ -72,7 +72,6 @@ class Service:
         known = [*self.stream.features.kinds, *filter(None, (schema.id, schema.target))]
         self._columns = {loose(str(name)): name for name in known}
         self._names = {str(name): name for name in known}
-        self._used = set(self.stream.features.used)
 
     def predict(self, questions: list[Question]) -> list[dict[str, Any]]:
         """Answer rows. One whose id is known gets its first answer again."""
@@ -96,7 +95,9 @@ class Service:
 
     def label(self, answers: list[Answer]) -> list[dict[str, Any]]:
         """Give, correct or withdraw labels. Each reply says which, as ``--json`` counts them."""
-        texts = [None if is_missing(each.label) else plain_text(each.label) for each in answers]
+        if any(each.label is not None and is_missing_label(each.label) for each in answers):
+            raise InputError("A label must name a class, or be null to withdraw one.")
+        texts = [None if each.label is None else plain_text(each.label) for each in answers]
         labels = [self.session.class_of(Label(label_key(t), t) if t else None) for t in texts]
         classes = self.stream.classes
         new = {label for label in labels if label is not None and classes.find(label) is None}
@@ -127,8 +128,8 @@ class Service:
                 if not is_read:
                     continue
             x[name] = value
-        if all(is_missing(value) for name, value in x.items() if name in self._used):
-            columns = ", ".join(map(str, self.stream.features.used[:20]))
+        if all(is_missing(value) for name, value in x.items() if name in self.stream.features.used):
+            columns = ", ".join(map(str, list(self.stream.features.used)[:20]))
             raise InputError(f"The features have a value for none of the model's: {columns}.")
         return x
 
@@ -175,7 +176,10 @@ def new_app(service: Service, token: str | None) -> FastAPI:
         async def now_and_then() -> None:
             while True:
                 await asyncio.sleep(SAVE_SECONDS)
-                service.save()
+                try:
+                    service.save()
+                except OSError as error:  # the journals still hold everything
+                    say(f"Warning: the state could not be saved ({error}).")
 
         task = asyncio.create_task(now_and_then())
         yield
@@ -228,11 +232,11 @@ def serve(path: Path, host: str, port: int) -> None:
     if not path.is_file():
         raise InputError(f"There is no state {path}. Make one with qisk run FILE --state {path}.")
     with stopping_on_sigterm(), StateFile(path) as state:
-        session = Session.of(load(path))
+        session = Session.of(state.load())
         session.turn_to(None)
         session.start(f"qisk serve, {datetime.now():%Y-%m-%d %H:%M:%S}")
         session.stream.engine.prepare()
-        state.save(session.stream)
+        state.commit(session.stream)
         service = Service(state, session)
         listener, address = listen(host, port)
         config = uvicorn.Config(new_app(service, token), log_level="warning", access_log=False)

@@ -20,6 +20,8 @@ from ..table.session import Session
 
 _COUNTS = LABEL_COUNTS | {"reused_ids": "Rows that reused an id, and count as new"}
 _BASELINES = {"last-label": "repeating the last label", "commonest-class": "the commonest class"}
+_ALERT = "An alert says that a feature, or a class's share of the predictions, has changed."
+_DRIFT = "A drift is a sudden rise in the share of wrong answers."
 SHOWN = 10  # rows of a list in the terminal
 REPORTED = 30  # and in a report
 MAX_MARKED_POINTS = 30
@@ -155,11 +157,12 @@ class Summary:
     def write_report(self, path: Path) -> None:
         from .._shared.report import Report
 
+        advice = "The baseline is the better of the last label and the commonest class."
+        if self.rare:
+            advice = "Never predicting a rare class gives a high accuracy, so read AP and AUC."
         report = Report(
             f"qisk: {Path(self.config['file']).name}",
-            "Never predicting a rare class gives a high accuracy, so read AP and AUC instead."
-            if self.rare
-            else "The baseline is the better of the last label and the commonest class.",
+            f"{advice} {_ALERT} {_DRIFT}",
             self.config,
             finding=self.finding,
             terms=terms.TERMS,
@@ -237,9 +240,8 @@ class Summary:
     def _alerts(self, most: int) -> ResultTable:
         alerts = self.session.source.alerts
         rows = [[f"{a['row']:,}", str(a["feature"]), str(a["kind"])] for a in alerts[-most:]]
-        note = "An alert says that a feature, or a class's share of the predictions, has changed."
         columns = ["Row", "Feature or class", "Change"]
-        return ResultTable("Alerts", columns, rows, note + _last(most, len(alerts)), labels=3)
+        return ResultTable("Alerts", columns, rows, _ALERT + _last(most, len(alerts)), labels=3)
 
     def _drifts(self, most: int) -> ResultTable:
         drifts = self.drifts
@@ -252,8 +254,7 @@ class Summary:
             for drift in drifts[-most:]
         ]
         columns = ["Labelled row", "Error, %", "Features that moved"]
-        note = "A drift is a sudden rise in the share of wrong answers."
-        return ResultTable("Drifts", columns, rows, note + _last(most, len(drifts)), labels=3)
+        return ResultTable("Drifts", columns, rows, _DRIFT + _last(most, len(drifts)), labels=3)
 
     def _features(self, most: int) -> ResultTable:
         rises = self.importances.items() if self.session.tally.labelled else ()

@@ -8,7 +8,7 @@ import heapq
 import warnings
 from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from operator import attrgetter
 from typing import Any
 
@@ -92,9 +92,9 @@ class Store:
         # If rows were passed over, it is more likely the one that was just answered.
         row = rows[min(bisect_right(rows, self._last_labelled, key=_SERIAL), len(rows) - 1)]
         is_next = row.serial == self._last_labelled + 1
-        return rows[-1] if self.is_prompt(rows[-1]) and not is_next else row
+        return rows[-1] if self._is_prompt(rows[-1]) and not is_next else row
 
-    def is_prompt(self, row: Row) -> bool:
+    def _is_prompt(self, row: Row) -> bool:
         """Whether nothing has been served or learned since this row's answer."""
         return row.serial == self.served - 1 and row.answered_at == self.learned
 
@@ -122,7 +122,16 @@ class Store:
                 del self.arrived[bisect_left(self.arrived, row.serial, key=_SERIAL)]
         row.label = self.order[row.serial] = label
 
-    def take_fair(self, shares: np.ndarray) -> list[Row]:
+    def take_learnable(self, shares: Callable[[], np.ndarray], silence_labels: bool) -> list[Row]:
+        """Take out those of the arrived rows that can be learned with no bias."""
+        first = self.arrived[0]
+        is_next = first.serial == self.order.newest_ + 1
+        if len(self.arrived) == 1 and (is_next or (first.id is None and self._is_prompt(first))):
+            return [self.arrived.pop()]  # it overtakes no row that expects a label
+        # Under silence, the rows that wait are mostly of one class, so any with labels are biased.
+        return self._take_in_order() if silence_labels else self._take_fair(shares())
+
+    def _take_fair(self, shares: np.ndarray) -> list[Row]:
         """Take out the arrived rows that are a fair sample, given the classes' usual shares."""
         fair: list[Row] = []
         held: list[Row] = []
@@ -143,7 +152,7 @@ class Store:
         self.arrived = held[stale:]
         return fair
 
-    def take_in_order(self) -> list[Row]:
+    def _take_in_order(self) -> list[Row]:
         """Take out the arrived rows that are older than every row that waits under an id."""
         oldest = next(iter(self.waiting.values())).serial if self.waiting else self.served
         count = bisect_left(self.arrived, oldest, key=_SERIAL)

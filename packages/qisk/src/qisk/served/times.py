@@ -57,6 +57,11 @@ class Reveal(NamedTuple):
     is_time: bool = False
     times: Sequence[float] | None = None  # one for each row; NaN is never
 
+    @property
+    def wait(self) -> float:
+        """About how many seconds a label takes; infinite if it does not go by the clock."""
+        return (self.delay or _SECONDS["d"]) if self.is_time else math.inf
+
     def due(self, i: int, serial: int, time: float) -> float:
         """Return the time, or the number of rows served, at which row `i` gets its label."""
         if self.times:
@@ -65,7 +70,7 @@ class Reveal(NamedTuple):
 
 
 class Clock(Stateful):
-    """The latest time that rows have had. A wrong date must not stop labels by silence."""
+    """The latest time that rows have had. A wrong date must neither hasten labels nor stop them."""
 
     def __init__(self) -> None:
         self.now_ = -math.inf
@@ -78,7 +83,7 @@ class Clock(Stateful):
 
         Args:
             time: In seconds, or NaN.
-            wait: How long silence takes to give a label; infinite if it gives none by the clock.
+            wait: How long labels take; infinite if none goes by the clock.
             waiting: The rows that wait, whose times are mended with the clock.
             is_sure: Believe it, however far ahead it is.
         """

@@ -20,6 +20,11 @@ _VERSION = 4
 
 def load(path: Path, device: str = "cpu") -> Stream:
     """Read a state, and do again what its journal holds."""
+    return _load(path, device)[0]
+
+
+def _load(path: Path, device: str) -> tuple[Stream, str | None]:
+    """Also returns the token of the state's journal, if that is empty and can be added to."""
     state = load_state(path, kind=_KIND, version=_VERSION)
     stream = Stream(**state["settings"], device=device)
     with warnings.catch_warnings():
@@ -32,7 +37,7 @@ def load(path: Path, device: str = "cpu") -> Stream:
                 getattr(stream, name)(*hashable(args), **{k: hashable(v) for k, v in named.items()})
     stream.end_job()
     stream.take_alerts()
-    return stream
+    return stream, state["journal"] if "store" in state and not journals_of(path) else None
 
 
 def signature(path: Path) -> list[tuple[str, int, int]]:
@@ -80,6 +85,12 @@ class StateFile:
     def is_closed(self) -> bool:
         return not self._unlock.alive
 
+    def load(self, device: str = "cpu") -> Stream:
+        """Read the state. If it must be saved before more is journalled, it gets no journal."""
+        stream, token = _load(self.path, device)
+        stream.journal = self._new_journal(token) if token else None
+        return stream
+
     def save(self, stream: Stream) -> None:
         """Write the whole state, and give the stream that save's empty journal."""
         self._wait()
@@ -113,8 +124,8 @@ class StateFile:
         finally:
             self._unlock()
 
-    def _new_journal(self) -> Journal:
-        journal = Journal(self.path)
+    def _new_journal(self, token: str | None = None) -> Journal:
+        journal = Journal(self.path, token)
         journal.gathers, journal.owner = self._gathers, self
         return journal
 

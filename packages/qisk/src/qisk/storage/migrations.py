@@ -14,7 +14,7 @@ import numpy as np
 from .._shared.tables import Row as TableRow
 from ..classes import Classes
 from ..core.hashing import row_key
-from ..core.heads import CATEGORY, HEADS, NUMBER_OR_CODE
+from ..core.heads import CATEGORY, HEADS, NUMBER, NUMBER_OR_CODE
 from ..core.replay import WITHDRAWN
 from ..features.dates import PARTS
 from ..journal import NEXT, Journal
@@ -66,11 +66,15 @@ def _add_features(stream: Stream, added: list[Any], columns: dict[str, str]) -> 
             column, part = name[0], str(name[1])
         elif not part:
             kinds.setdefault(column, "category" if is_category else "number")
-        features.place(column, part, CATEGORY if is_category else NUMBER_OR_CODE)
+        features.place(
+            column, part, CATEGORY if is_category else NUMBER if part else NUMBER_OR_CODE
+        )
     features.set_kinds(kinds)
     for name, kind in kinds.items():  # those of a table whose rows have yet to be served
         for part in PARTS if kind.startswith("date") else ("",) if kind != "drop" else ():
-            features.place(name, part, CATEGORY if kind == "category" else NUMBER_OR_CODE)
+            features.place(
+                name, part, CATEGORY if kind == "category" else NUMBER if part else NUMBER_OR_CODE
+            )
         if columns.get(name) == "either":
             features.place(name, "text", CATEGORY)
     stream.take_features(features.state_dict())
@@ -109,7 +113,7 @@ def _store(stream: Stream, old: dict[str, Any], due_is_time: bool) -> None:
 def _job(stream: Stream, table: dict[str, Any]) -> dict[str, Any]:
     schema = {key: value for key, value in table["schema"].items() if key not in ("kinds", "notes")}
     if not schema.get("lacks_target"):
-        stream.features.kinds.setdefault(schema["target"], "drop")
+        stream.features.set_kinds({schema["target"]: "drop"})
     files = []
     for source in table["files"]:
         old = dict(source["tally"])
