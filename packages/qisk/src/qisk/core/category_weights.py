@@ -23,7 +23,7 @@ import numpy as np
 
 from .compiled import compiled
 from .hashing import mix
-from .heads import CATEGORIES, CATEGORY, EARLIER, NUMBER_OR_CODE, WORD
+from .heads import CATEGORIES, CATEGORY, EARLIER_CATEGORIES, NUMBER_OR_CODE, WORD
 from .state import Stateful
 from .trees import MISSING, cell
 
@@ -75,21 +75,21 @@ def _slot(x: np.ndarray, column: int, other: int) -> int:
 
 @compiled(inner=True)
 def score_categories(head: tuple[Any, ...], x: np.ndarray, seen: int, out: np.ndarray) -> None:
-    """Fill the lines CATEGORIES and EARLIER of a row's scores with its probabilities."""
+    """Fill the lines CATEGORIES and EARLIER_CATEGORIES of a row's scores with its probabilities."""
     table, terms, variances, _, slots, logits, spreads = head
     for k in range(len(logits)):
-        logits[k] = spreads[k] = out[EARLIER, k] = 0.0
+        logits[k] = spreads[k] = out[EARLIER_CATEGORIES, k] = 0.0
     for t in range(len(terms)):
         slots[t] = _slot(x, terms[t, 0], terms[t, 1])
         for k in range(0 if slots[t] == NO_SLOT else len(logits)):
             slot = (slots[t] + k) % SLOTS
             logits[k] += table[slot, MEAN]
             spreads[k] += 1 / (1 / variances[t] + table[slot, PRECISION])
-            out[EARLIER, k] += table[slot, EARLIER_MEAN]
-    for h in (CATEGORIES, EARLIER):
+            out[EARLIER_CATEGORIES, k] += table[slot, EARLIER_MEAN]
+    for h in (CATEGORIES, EARLIER_CATEGORIES):
         total = 0.0
         for k in range(seen):
-            logit = logits[k] if h == CATEGORIES else out[EARLIER, k]
+            logit = logits[k] if h == CATEGORIES else out[EARLIER_CATEGORIES, k]
             out[h, k] = 1 / (1 + math.exp(-logit))
             total += out[h, k]
         for k in range(seen):

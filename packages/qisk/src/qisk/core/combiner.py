@@ -17,7 +17,21 @@ from typing import Any
 import numpy as np
 
 from .compiled import compiled
-from .heads import CATEGORIES, EARLIER, HEADS, LINEAR, LONG, NO_CHOICE, ORDER, RECENT, SHARES
+from .heads import (
+    BOOSTED,
+    CATEGORIES,
+    EARLIER_CATEGORIES,
+    EARLIER_LINEAR,
+    EARLIER_RECENT,
+    FOREST,
+    HEADS,
+    LINEAR,
+    LONG,
+    NO_CHOICE,
+    ORDER,
+    RECENT,
+    SHARES,
+)
 from .state import Stateful, widen
 
 # For each head of the pool, in the order of HEADS: its first weight, and the floor that is added to
@@ -28,7 +42,9 @@ POOL_START, FLOORS = np.array(
 ).T.copy()
 # The floors shrink with the share of a rarer class than this, or no head could make it likely.
 FULL_FLOOR_SHARE = 0.25
-MIN_FLOOR_SCALE = 0.01
+MIN_FLOOR_SCALE = 0.1
+# The pool also serves rows that are not fresh. So for a fresh row, it reads these lines instead.
+WITHOUT_LATEST = (SHARES, LONG, EARLIER_CATEGORIES, BOOSTED, FOREST, EARLIER_RECENT, EARLIER_LINEAR)
 CORRECTING = (LONG, RECENT, LINEAR, ORDER)
 # The first weights of the pool's logits, of what the categories have lately learned, and of those.
 FRESH_START = np.array([0.6, 0.3, 1.0, 0.7, 0.3, 0.3])
@@ -159,9 +175,12 @@ def newton_step(
 
 @compiled(inner=True)
 def score_own_heads(combiner: tuple[Any, ...], values: np.ndarray, out: np.ndarray) -> None:
-    """Fill the lines SHARES, LINEAR and ORDER of a row's scores, from its `values` (q + 1,)."""
-    linear, order, counts, cursor, p = combiner[0]
+    """Fill a row's scores of the shares, the linear head and the order. `values` is (q + 1,)."""
+    linear, order, counts, cursor, p, earlier_linear = combiner[0]
     last_label, seen = cursor[0], cursor[1]
+    softmax(values, earlier_linear, seen, p)
+    for k in range(seen):
+        out[EARLIER_LINEAR, k] = p[k]
     softmax(values, linear, seen, p)
     total = followers = 1.0
     for k in range(seen):
@@ -178,34 +197,31 @@ def weigh(
     combiner: tuple[Any, ...], scores: np.ndarray, is_fresh: bool, balanced: bool, p: np.ndarray
 ) -> int:
     """Set `p` (K,) from a row's scores, and return the chosen class."""
-    counts, (pool, _, _, evidence), (fresh, _, _, correction) = (
-        combiner[0][2],
-        combiner[1],
-        combiner[2],
-    )
+    pool, _, _, evidence = combiner[1]
+    fresh, _, _, correction = combiner[2]
     seen = _classes_in(scores)
     for k in range(seen):
         logit = 0.0
         scale = min(max(scores[SHARES, k] / FULL_FLOOR_SHARE, MIN_FLOOR_SCALE), 1.0)
         for h in range(len(pool)):
             floor = scale * FLOORS[h]
-            score = scores[h, k] + scores[LONG, k] if h == RECENT else scores[h, k]
+            line = WITHOUT_LATEST[h] if is_fresh else h
+            score = scores[line, k] + scores[LONG, k] if h == RECENT else scores[line, k]
             share = 1.0 if h == SHARES else scores[SHARES, k] + floor
-            # The pool also serves rows that are not fresh, so it never sees what freshness adds.
-            score = scores[EARLIER, k] if is_fresh and h == CATEGORIES else score
-            is_muted = is_fresh and h >= RECENT
-            evidence[h, k] = 0.0 if is_muted else math.log((max(score, 0.0) + floor) / share)
+            evidence[h, k] = math.log((max(score, 0.0) + floor) / share)
             logit += pool[h] * evidence[h, k]
         correction[0, k] = logit
         floor = FLOORS[CATEGORIES]
-        correction[1, k] = math.log((scores[CATEGORIES, k] + floor) / (scores[EARLIER, k] + floor))
+        correction[1, k] = math.log(
+            (scores[CATEGORIES, k] + floor) / (scores[EARLIER_CATEGORIES, k] + floor)
+        )
         for c in range(len(CORRECTING)):
             correction[c + 2, k] = scores[CORRECTING[c], k]
     if is_fresh:
         softmax(fresh, correction, seen, p)
     else:
         softmax(pool, evidence, seen, p)
-    return choose(p, counts, balanced) if seen else NO_CHOICE
+    return choose(p, combiner[0][2], balanced) if seen else NO_CHOICE
 
 
 @compiled(inner=True)
@@ -237,7 +253,7 @@ def learn_weights(
 @compiled(inner=True)
 def learn_own_heads(combiner: tuple[Any, ...], values: np.ndarray, label: int) -> None:
     """Learn the row that `score_own_heads` has just had."""
-    linear, order, counts, cursor, p = combiner[0]
+    linear, order, counts, cursor, p, _ = combiner[0]
     last_label, seen = cursor[0], cursor[1]
     cursor[0], cursor[1] = label, max(seen, label + 1)
     decay = _decay(counts)
@@ -259,6 +275,7 @@ class Combiner(Stateful):
 
     def __init__(self) -> None:
         self.linear_ = np.zeros((1, 0))  # (q + 1, K)
+        self.earlier_linear_ = self.linear_.copy()  # as it was at the epoch's start
         self.order_ = np.zeros((0, 0))  # (K, K): how often the column's label followed the row's
         self.counts_ = np.zeros(0)  # (K,): recent counts of each class
         self.cursor_ = np.zeros(2, np.int64)  # the last label, and the number of classes seen
@@ -271,7 +288,14 @@ class Combiner(Stateful):
         """Return the state for the compiled functions, with room for one row's working."""
         heads, classes = len(HEADS), len(self.counts_)
         return (
-            (self.linear_, self.order_, self.counts_, self.cursor_, np.zeros(classes)),
+            (
+                self.linear_,
+                self.order_,
+                self.counts_,
+                self.cursor_,
+                np.zeros(classes),
+                widen(self.earlier_linear_, classes),
+            ),
             (self.pool_, self.pool_curvature_, POOL_START, np.zeros((heads, classes))),
             (self.fresh_, self.fresh_curvature_, FRESH_START, np.zeros((heads, classes))),
             np.zeros((heads + 4, max(heads, classes))),

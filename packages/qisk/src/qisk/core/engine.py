@@ -219,6 +219,7 @@ class Engine(Stateful):
                 recent.kernel_,
                 recent.factor_,
                 recent.solved_,
+                recent.count_ - (self.rows - self.epoch_start_),
             ),
             self.categories_.arrays(self.classes_),
             self.booster_.arrays(),
@@ -293,7 +294,7 @@ class Engine(Stateful):
         kept = min(held, EPOCH)
         self.columns_[:kept] = self.columns_[held - kept : held]
         self.recent_.keep(self._residuals(kept))
-        self._boost(size)
+        self._begin_epoch(size)
 
     def _keep_checkpoint(self) -> None:
         """Add a checkpoint if one is due, and drop the rows that no replay can need."""
@@ -327,9 +328,11 @@ class Engine(Stateful):
         latest = qubits[:, :, -kept:].copy()
         self.columns_[:kept] = self.memory_.columns(latest)
         self.recent_.reset(latest, self._residuals(kept))
-        self._boost(self.rows)  # all count as new, so that a replay need not know their sums
+        self._begin_epoch(self.rows)  # all count as new, so that a replay need not know their sums
 
-    def _boost(self, new: int) -> None:
+    def _begin_epoch(self, new: int) -> None:
+        """Bring the trees up to date with the last `new` rows."""
+        self.combiner_.earlier_linear_ = self.combiner_.linear_.copy()
         history = self.history_
         span = history.span(max(self.rows - self._tree_rows, self.concept_start_), self.rows)
         rng = np.random.default_rng([self.seed_, self.rows, 1])

@@ -16,7 +16,16 @@ from .category_weights import fill_inputs, learn_categories, score_categories
 from .combiner import learn_own_heads, learn_weights, score_own_heads, weigh
 from .compiled import compiled
 from .encoding import encode
-from .heads import BOOSTED, CATEGORIES, EARLIER, FOREST, LONG, RECENT, SHARES
+from .heads import (
+    BOOSTED,
+    CATEGORIES,
+    EARLIER_CATEGORIES,
+    EARLIER_RECENT,
+    FOREST,
+    LONG,
+    RECENT,
+    SHARES,
+)
 from .history import IS_FRESH, LABEL, LAG
 from .trees import vote
 
@@ -30,9 +39,9 @@ NOISE = recent.NOISE
 def _score_kernels(
     long: tuple[Any, ...], latest: tuple[Any, ...], x: np.ndarray, n: int, out: np.ndarray
 ) -> None:
-    """Fill the lines LONG and RECENT of a row's scores, and write it after the `n` recent rows."""
+    """Fill a row's scores of both kernel heads, and write it after the `n` recent rows."""
     values, qubits, source, table, phi, anchors, weights, columns = long
-    time, states, kernel, factor, solved = latest
+    time, states, kernel, factor, solved, earlier = latest
     encode(x, source, table, values)
     for j in range(len(phi)):
         qubits[0, j, 0] = states[0, j, n] = math.cos(values[j] * phi[j] / 2)
@@ -51,7 +60,10 @@ def _score_kernels(
         score = residual = 0.0
         for i in range(len(weights)):
             score += columns[n, i] * weights[i, k]
-        for i in range(n):
+        for i in range(earlier):  # the rows that were held at the epoch's start
+            residual += factor[n, i] * solved[i, k]
+        out[EARLIER_RECENT, k] = residual
+        for i in range(earlier, n):
             residual += factor[n, i] * solved[i, k]
         out[LONG, k], out[RECENT, k] = score, residual
         solved[n, k] = -(score + residual) / root  # learning adds the label's part
@@ -113,7 +125,7 @@ def run_rows(
                 own[BOOSTED, k] = own[SHARES, k] * (len(booster[3]) == 0)
                 own[FOREST, k] = own[SHARES, k] * (len(forest[0]) == 0)
                 if not has_categories:
-                    own[CATEGORIES, k] = own[EARLIER, k] = own[SHARES, k]
+                    own[CATEGORIES, k] = own[EARLIER_CATEGORIES, k] = own[SHARES, k]
             score_boosted(booster, inputs, end, own[BOOSTED])
             vote(forest, filled, own[FOREST])
         is_fresh = (is_new or notes[i, IS_FRESH] > 0) if len(notes) else i < fresh
