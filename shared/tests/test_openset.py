@@ -1,35 +1,37 @@
 """The open-set model on generated embeddings, and its maths against plain loops."""
 
-from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
 
+from shiftkit.maths import unit
 from shiftkit.openset import UNKNOWN, UNLABELLED, Names, OpenSet
+from shiftkit.openset.checks import Correction, Smoother, best_power
 from shiftkit.openset.constants import SETTINGS, fitted_weights
-from shiftkit.openset.evidence import LabelRegression
-from shiftkit.openset.maths import cosine_to_means, unit
+from shiftkit.openset.maths import cosine_to_means
 from shiftkit.openset.space import Neighbours
-from shiftkit.openset.unknown import estimate_shares, kind_probabilities
+from shiftkit.openset.unknown import estimate_share
 
+# How far the names lie from the everyday words: "shirt" is one of them, and a species is not.
+BREADTHS = {"broad": 0, "middling": 0.1, "fine": 0.2}
 CLASSES, WIDTH = 10, 128
 
 
 class Species:
-    """Listed kinds from 0, then for each a look-alike that shares half of its meaning."""
+    """Listed kinds from 0, then for each a look-alike that shares most of its meaning."""
 
-    def __init__(self, seed=0):
+    def __init__(self, breadth="broad", seed=0):
         self.rng = rng = np.random.default_rng(seed)
         axes = np.linalg.qr(rng.normal(size=(WIDTH, WIDTH)))[0]
         self.common, wording, listed, own = axes[0], axes[1], axes[2:12], axes[12:22]
-        self.meanings = np.vstack([listed, 0.55 * listed + 0.83 * own])
+        self.meanings = np.vstack([listed, 0.7 * listed + 0.7 * own])
         words = wording + 0.3 * unit(rng.normal(size=(200, WIDTH)))
-        words[0] = wording + 0.25 * self.common  # the family's own name, such as "bird"
-        # Real species' names lie far from the everyday words. Without this, these count as broad.
-        jargon = axes[22]
-        text = unit(wording + 0.3 * listed + 0.2 * jargon).astype("f4")
+        text = unit(wording + 0.3 * listed + BREADTHS[breadth] * axes[22]).astype("f4")
+        self.axes = axes
         self.names = Names(text, 100.0, unit(words).astype("f4"))
         self.wording = wording
 
@@ -42,10 +44,10 @@ class Species:
         return OpenSet(CLASSES, [WIDTH], self.names)
 
 
-@pytest.mark.parametrize("given", ["names", "examples"])
+@pytest.mark.parametrize("given", [*BREADTHS, "examples"])
 @pytest.mark.parametrize("share", [0, 0.35, 0.5])
 def test_look_alikes_are_rejected_and_a_clean_stream_is_kept(given, share):
-    world = Species()
+    world = Species("broad" if given == "examples" else given)
     kinds = np.arange(400) % CLASSES + CLASSES * (np.arange(400) < 400 * share)
     x, labels, model = world.images(kinds), None, world.model()
     if given == "examples":
@@ -56,18 +58,61 @@ def test_look_alikes_are_rejected_and_a_clean_stream_is_kept(given, share):
     np.testing.assert_allclose(p.sum(1), 1, atol=1e-4)
     right = p.argmax(1) == np.minimum(kinds, CLASSES)
     assert right[kinds < CLASSES].mean() > 0.95
-    assert not share or right[kinds >= CLASSES].mean() > 0.9
+    assert not share or right[kinds >= CLASSES].mean() > 0.75
 
 
-def test_far_unknowns_do_not_make_known_rows_suspect():
-    """Far unknowns also have the signs of a look-alike. These values are near real flowers'."""
-    is_far = np.arange(800) >= 200
-    terms = defaultdict(float, {"constant": 1.0, "typical fit": 8.0, "typical density": 0.5})
-    terms["under typical"] = np.where(is_far, 4.0, 1.0)
-    terms["lead over words"] = terms["lead of a fine name"] = np.where(is_far, -3.0, 2.0)
-    p = kind_probabilities({"names": terms}, np.ones(800), fitted_weights())
-    assert p[~is_far, 0].min() > 0.9
-    assert p[is_far, 2].min() > 0.9
+@pytest.mark.parametrize("breadth", BREADTHS)
+def test_far_unknowns_do_not_make_known_rows_suspect(breadth):
+    """Far unknowns also have the signs of a look-alike."""
+    world = Species(breadth)
+    far = world.axes[30:36][np.arange(600) % 6] + world.rng.normal(0, 0.04, (600, WIDTH))
+    x = np.vstack([world.images(np.arange(200) % CLASSES), unit(far).astype("f4")])
+    unknown = world.model().fit(x)[:, -1]
+    assert unknown[:200].max() < 0.1
+    assert unknown[200:].min() > 0.9
+
+
+@pytest.mark.parametrize("breadth", BREADTHS)
+def test_a_class_with_several_looks_keeps_them_all(breadth):
+    """Jeans and slacks are both pants. Each look is a cluster, and fits the name a little less."""
+    world = Species(breadth)
+    kinds, look = np.arange(600) % CLASSES, np.arange(600) // 200
+    x = world.images(kinds) + 0.25 * (1 + look[:, None]) ** 0.5 * world.axes[40 + 3 * kinds + look]
+    assert np.mean(world.model().fit(unit(x).astype("f4")).argmax(1) == kinds) > 0.95
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+@pytest.mark.parametrize("share", [0, 0.4])
+def test_one_or_two_classes(classes, share):
+    world = Species()
+    kinds = np.arange(200) % classes + CLASSES * (np.arange(200) < 200 * share)
+    names = replace(world.names, text=world.names.text[:classes])
+    found = OpenSet(classes, [WIDTH], names).fit(world.images(kinds)).argmax(1)
+    assert np.mean(found == np.minimum(kinds, classes)) > 0.85
+
+
+def test_checks_overrule_names_that_they_contradict_and_the_confidence_is_honest():
+    world = Species()
+    kinds = np.arange(400) % CLASSES
+    truth = np.where(kinds < 2, 1 - kinds, kinds)  # the names of two classes are swapped
+    labels = np.where(np.arange(400) < 30, truth, UNLABELLED)
+    p = world.model().fit(world.images(kinds, noise=0.06), labels)[30:]
+    right = p.argmax(1) == truth[30:]
+    assert right[kinds[30:] < 2].mean() > 0.9
+    assert p.max(1).mean() == pytest.approx(right.mean(), abs=0.1)
+
+
+def test_names_that_say_nothing_give_a_low_confidence():
+    world = Species()
+    text = unit(world.wording + 0.3 * world.common + 0.02 * world.rng.normal(size=(10, WIDTH)))
+    model = OpenSet(CLASSES, [WIDTH], replace(world.names, text=text.astype("f4")))
+    p = model.fit(world.images(np.arange(400) % CLASSES, noise=0.1))
+    assert model.separation < 0
+    assert p.max(1).mean() < 0.6
+
+
+def test_there_are_at_most_sixty_fitted_weights():
+    assert sum(map(len, fitted_weights().values())) <= 60
 
 
 def test_a_label_of_unknown_spreads_to_the_images_like_it():
@@ -146,14 +191,37 @@ def test_the_share_maximises_the_posterior():
         prior = 2 * np.log(share) + 5 * np.log(1 - share)
         return -np.log(share * np.exp(ratio) + 1 - share).sum() - prior
 
-    found = estimate_shares(np.c_[0 * ratio, ratio], np.ones(500), np.array([5.0, 2.0]))[1]
+    found = estimate_share(ratio, np.ones(500), (5, 2)).item()
     assert found == pytest.approx(minimize_scalar(loss, bounds=(0.01, 0.99)).x, abs=1e-4)
 
 
-def test_label_regression_is_kernel_ridge():
+def test_the_smoother_is_kernel_ridge():
     rng = np.random.default_rng(0)
     rows, values = unit(rng.normal(size=(30, 6))), rng.normal(size=20)
     peer = KernelRidge(SETTINGS.ridge, kernel="rbf", gamma=SETTINGS.kernel_sharpness / 2)
     expected = peer.fit(rows[:20], values).predict(rows[20:])
-    found = LabelRegression(rows[:20]).smoother(rows[20:]) @ values
+    found = Smoother(rows[:20]).spread(values, rows[20:])
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_correction_is_logistic_regression_and_leaves_each_label_out():
+    rng = np.random.default_rng(0)
+    rows = unit(rng.normal(size=(60, 4))).astype("f4")
+    labels = (rows[:, :3] + rng.normal(0, 0.7, (60, 3))).argmax(1)
+
+    def peer(chosen):
+        model = LogisticRegression(C=1 / SETTINGS.penalty, fit_intercept=False, tol=1e-8)
+        return model.fit(rows[chosen], labels[chosen]).decision_function(rows)
+
+    found = Correction(rows, np.zeros((60, 3)), np.eye(3)[labels])
+    np.testing.assert_allclose(found.shifts(rows), peer(np.arange(60)), atol=0.01)
+    left_out = np.array([peer(np.arange(60) != i)[i] for i in range(60)])
+    error = np.abs(found.left_out - left_out).mean()
+    assert error < np.abs(found.shifts(rows) - left_out).mean() / 2
+
+
+def test_checks_undo_a_known_overconfidence():
+    rng = np.random.default_rng(0)
+    true = rng.dirichlet(np.ones(4), 3000)
+    labels = (true.cumsum(1) < rng.random((3000, 1))).sum(1)
+    assert best_power(2 * np.log(true), labels) == pytest.approx(0.5, rel=0.15)

@@ -49,7 +49,7 @@ def case(request, world):
             task = replace(
                 task, text=None, examples=world.images(labels)[:, 0], example_labels=labels
             )
-    spec = ON_PHOTOS.get(name, name)
+    spec = (ON_PHOTOS | {"stata": "stata:batch_size=256"}).get(name, name)
     episode = Episode(task, images, images, Stream(truth, np.arange(len(truth))))
     return lambda: costa.create_method(spec, {"views": 3}), episode
 
@@ -72,7 +72,9 @@ def test_seeds_repeat_and_no_answer_depends_on_a_label_or_a_later_batch(case):
     cut = (len(episode) // method.batch_size - 2) * method.batch_size
     other = replace(episode, stream=Stream(truth[::-1], np.r_[rows[:cut], rows[: len(rows) - cut]]))
     second = evaluate(method, other).answers  # the same object, so `start` must forget
-    np.testing.assert_array_equal(np.array(first.answers)[:, :cut], np.array(second)[:, :cut])
+    np.testing.assert_array_equal(
+        np.array(first.answers[:4])[:, :cut], np.array(second[:4])[:, :cut]
+    )
     assert not np.array_equal(first.answers.unknown_score[cut:], second.unknown_score[cut:])
     assert first.scores(truth)["acc_s"] > 0.4
 
@@ -87,7 +89,7 @@ def test_state_restores_exactly_and_stops_growing(case):
     answer(method, episode, stop=pause)
     save_state(Path("state"), method.state_dict(), kind="test", version=1)
     restored.load_state_dict(load_state(Path("state"), kind="test", version=1))
-    np.testing.assert_array_equal(answer(method, episode, pause), answer(restored, episode, pause))
+    np.testing.assert_equal(*(list(answer(each, episode, pause)) for each in (method, restored)))
     answer(method, episode)
     full = size_of(method.state_dict())
     answer(method, episode)

@@ -2,11 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from labels_file import read
+from scipy.special import softmax
 
 import costa
 from costa.maths import unit
 from costa.methods.parts.exemplars import misfits
 from costa.methods.plus import memory
+from costa.methods.stata import assignments
 from costa.metrics import acc_n, acc_s
 
 
@@ -69,7 +72,8 @@ def test_everyday_words_find_the_level_of_an_encoder_with_other_cosines(world):
         costa.Task(names=world.names, text=shifted(world.text)),
         world.stream(400),
     )
-    assert acc_s(truth, labels(task, images)) < 0.1
+    with pytest.raises(costa.InputError, match="neither SigLIP 2"):
+        labels(task, images)
     found = labels(replace(task, vocabulary=lambda: shifted(words)), images)
     assert min(acc_s(truth, found), acc_n(truth, found)) > 0.85
 
@@ -160,3 +164,59 @@ def test_broad_names_on_clip_embeddings_with_no_encoder(data):
     for name, rejected in (("pets", (0, 0.05)), ("flowers", (0.95, 1))):
         images = np.load(data / f"clip-vit-b-32/{name}.npz")["image"][::4, None]
         assert rejected[0] <= np.mean(labels(task, images) < 0) <= rejected[1]
+
+
+@pytest.mark.data
+def test_the_default_encoder_s_embeddings_are_known_without_its_name(data):
+    files = {"id": data / "siglip2-base/birds.npz", "ood": data / "siglip2-base/flowers.npz"}
+    assert costa.compare(costa.Setup(**files), ["costa-plus"]).results[0]["acc_h"] > 0.8
+
+
+@pytest.mark.data
+def test_a_strict_setting_keeps_most_known_clip_embeddings(data):
+    files = {"id": data / "clip-vit-b-16/pets.npz", "ood": data / "clip-vit-b-16/flowers.npz"}
+    (found,) = costa.compare(costa.Setup(**files), ["costa-plus:strictness=0.8"]).results
+    assert found["acc_s"] > 0.7
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("subject", ["clothing", "aerial", "pests", "night-boxes"])
+def test_a_folder_with_no_unknowns_is_no_worse_than_the_frozen_model(data, command, subject):
+    file = np.load(path := data / f"siglip2-base/subjects/{subject}.npz")
+    command("costa", "classify", path, "--second-pass")
+    truth = file["class_names"][file["label"]]
+    frozen = (file["image"].astype("f4") @ file["text"].T.astype("f4")).argmax(1) == file["label"]
+    assert np.mean([row["label"] for row in read()] == truth) > frozen.mean() - 0.02
+
+
+@pytest.mark.data
+def test_names_that_say_little_are_pointed_out(data, command):
+    def warned(subject):
+        printed = command("costa", "classify", data / f"siglip2-base/subjects/{subject}.npz")
+        return "hardly tell these photos apart" in " ".join(printed.err.split())
+
+    assert warned("tomato-diseases")
+    assert not warned("clothing")
+
+
+def test_stata_matches_a_plain_loop(world):
+    x = unit(world.images(np.arange(12) % 3)[:, 0]).astype(float)
+    text, logits = world.text[:3], 20 * x @ world.text[:3].T
+    graph = np.zeros((12, 12))
+    for i in range(12):
+        for j in np.argsort(-x @ x[i])[1:4]:
+            graph[i, j] += x[i] @ x[j] / 6
+            graph[j, i] += x[i] @ x[j] / 6
+    z = softmax(logits, 1)
+    anchor = sum(z[:, c] @ (x - text[c]) ** 2 for c in range(3)) / 12
+    means, variances = text.copy(), [anchor] * 3
+    for _ in range(11):
+        fit = np.stack([-((x - m) ** 2 / v).sum(1) / 2 for m, v in zip(means, variances)], 1)  # noqa: B905
+        for _ in range(5):
+            z = softmax(logits + fit / 50 + graph @ z, 1)
+        for c in range(3):
+            beta = np.sum(z.argmax(1) == c) / (np.sum(z.argmax(1) == c) + 1)
+            means[c] = unit(beta * unit(z[:, c] @ x) + (1 - beta) * text[c])
+            own = z[:, c] @ (x - means[c]) ** 2 / z[:, c].sum()
+            variances[c] = beta * own + (1 - beta) * (anchor + (text[c] - means[c]) ** 2)
+    np.testing.assert_allclose(assignments(x, text, logits, 1), z, atol=1e-4)

@@ -33,6 +33,7 @@ METHODS = {
     "max-cosine": "The frozen model. It rejects an image whose best cosine to a name is low.",
     "adand": "AdaND: the frozen model, and a detector of unknowns that learns on the stream.",
     "neglabel": "NegLabel: rejects an image that unrelated words fit better than the classes do.",
+    "stata": "StatA: a mixture of Gaussians over a large batch, anchored at the class names.",
     "adaneg": "AdaNeg: NegLabel with a memory of images under each word.",
     "tda": "TDA: corrects the frozen model from a cache of the images that it was sure of.",
     "dpe": "DPE: adapts a text and an image prototype of each class.",

@@ -36,7 +36,6 @@ class Task:
         noise: Makes raw embeddings of noise images; None where there are none.
         embedder: The encoder, for methods that need its gradients; None for stored embeddings.
         templates: The prompts behind `text`, where they are known.
-        plain_text: The names in the vocabulary's prompt (C, D), if `text` has other prompts.
         logit_scale: What the encoder learned to multiply an image-text cosine by.
         appearance_width: E, if a second encoder sees each image; else 0.
         example_appearance: The examples by that encoder, (M, E).
@@ -59,7 +58,6 @@ class Task:
     noise: Callable[[], np.ndarray] | None = None
     embedder: Embedder | None = None
     templates: Sequence[str] = ()
-    plain_text: np.ndarray | None = None
     logit_scale: float = CLIP_SCALE
     appearance_width: int = 0
     example_appearance: np.ndarray | None = None

@@ -1,11 +1,11 @@
 """Which class is an image of, or is it of none? One model for costa and camit, in NumPy.
 
 The frames of an event, and near copies, are pooled into one row (`events`). Each row is compared
-with the class names, the labelled rows and its nearest neighbours (`evidence`). Logistic
-regressions turn the comparisons into likelihood ratios for a far unknown and for a look-alike.
-The share of each kind is estimated from all rows, and Bayes' rule gives the probability of
-"unknown" (`unknown`). The known rows then teach a linear discriminant, which corrects the names
-(`discriminant`).
+with the class names, the labelled rows and the other rows of its folder (`evidence`). Two small
+logistic regressions turn the comparisons into likelihood ratios for a far unknown and for a
+look-alike. The share of each kind is estimated from all rows, and Bayes' rule gives the probability
+of "unknown" (`unknown`). The user's labels correct the names (`checks`), and the known rows then
+teach a linear discriminant (`discriminant`).
 
 Shapes: N rows, C classes, D dimensions of the first view, K principal components.
 """

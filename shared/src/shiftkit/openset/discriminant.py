@@ -1,17 +1,17 @@
-"""Which class a known row is of: the names, corrected by a linear discriminant that the rows teach.
+"""Which class a known row is of: the names and labels, corrected by what the rows teach.
 
-Each round whitens the rows by their variation within classes, and scores each row against the
-class means that the other rows give.
+This is a linear discriminant, learned by expectation-maximisation. Each round adds four logits:
+`_from_user`, `_from_counts`, `_from_means` and `_from_neighbours`.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .constants import SETTINGS
-from .maths import TINY, cosine_to_means, softmax, unit
+from ..maths import unit
+from .constants import SETTINGS, Weights
+from .maths import TINY, cosine_to_means, softmax
 from .space import Neighbours, class_whitener
 
 
@@ -21,7 +21,8 @@ class Clues(NamedTuple):
     Attributes:
         points: Principal components, (N, K).
         names: The names' logits, (N, C); zero without names.
-        regression: What the labelled rows nearby say, (N, C).
+        trust: From 0 to 1, how far the labels bear the names out; 0 without names.
+        regression: What the labelled rows nearby add to the names, (N, C).
         guess: First class probabilities, (N, C).
         labels: One-hot for a row that is labelled with a class, and else zero, (N, C).
         neighbours: Among all rows, of which these are the last.
@@ -29,6 +30,7 @@ class Clues(NamedTuple):
 
     points: np.ndarray
     names: np.ndarray
+    trust: float
     regression: np.ndarray
     guess: np.ndarray
     labels: np.ndarray
@@ -44,8 +46,6 @@ class Discriminant(NamedTuple):
         sums: Each class's weighted sum of whitened unit rows, (C, K).
         bias: Added to each class's logit, (C,).
         evenness: From 0 to 1, how equally common the classes look.
-        agreement: From 0 to 1, how far the class means confirm the first guess.
-        coverage: The share of the classes that have a labelled row.
     """
 
     whitener: np.ndarray
@@ -53,8 +53,13 @@ class Discriminant(NamedTuple):
     sums: Any
     bias: Any
     evenness: float
-    agreement: float
-    coverage: float
+
+
+def class_weights(weights: Weights, trust: float) -> dict[str, Any]:
+    """The weights for classes by name, moved toward those by example as `trust` falls."""
+    by_name = weights["classes by name"]
+    by_example = {**by_name, **weights["classes by example"]}
+    return {k: w**trust * by_example[k] ** (1 - trust) for k, w in by_name.items()}
 
 
 def class_logits(
@@ -68,46 +73,34 @@ def class_logits(
 
     Args:
         known: The probability (N,) that each row is of a listed class.
-        w: The fitted weights. A term that has none is left out.
+        w: From `class_weights`.
         earlier: What earlier rows taught. Its whitening and biases are then left as they are.
     """
-    w = defaultdict(float, w)
     free = xp.asarray(known * (1 - clues.labels.sum(1)))[:, None]
-    given = w["label weight"] * xp.asarray(clues.labels)
+    given = xp.asarray(clues.labels)
     members = free * xp.asarray(clues.guess) + given
     learned = earlier or _first_impression(clues, _constant(members))
-    bias = learned.bias
+    whitener, bias = learned.whitener, learned.bias
     is_even = learned.evenness ** w["evenness power"]
-    doubt = w["names yield to labels"] * learned.coverage + w["names yield if even"] * is_even
-    fixed = w["names"] / (1 + doubt) * xp.asarray(clues.names)
-    fixed = fixed + w["regression"] * xp.asarray(clues.regression)
-    ballots, earlier_votes = _ballots(clues.neighbours, earlier)
-    ballots = ballots._replace(weights=xp.asarray(ballots.weights))
     earlier_counts, earlier_sums = (earlier.members.sum(0), earlier.sums) if earlier else (0, 0)
 
-    whitener = learned.whitener
-    points = xp.asarray(unit(clues.points @ whitener))
     for turn in range(SETTINGS.class_rounds):
-        if turn and not earlier:
+        if turn == SETTINGS.class_rounds // 2 and not earlier:
             whitener = class_whitener(clues.points, _constant(members))
+        if turn in (0, SETTINGS.class_rounds // 2):
             points = xp.asarray(unit(clues.points @ whitener))
-        sums = members.T @ points + earlier_sums
         counts = members.sum(0) + earlier_counts
         others = (counts - members).clip(min=0)
         if not earlier:
-            # Some names attract every image. Where the classes look equally common, each round
-            # pushes their counts together. Elsewhere a common class is the likelier one.
-            bias = bias - w["evening out"] * is_even * xp.log(counts + w["chance count"])
-        prior = bias + w["class share"] * (1 - is_even) * xp.log(others + 0.5)
-
-        cosines, squares = cosine_to_means(points, members, sums, w["mean prior"], xp)
-        lengths = squares / xp.sqrt(squares + w["mean prior"]) / (others + 1)
-        classmates = (members * others).sum() / (members.sum() + TINY)
-        trust = classmates / (classmates + w["half trust"])
-        trust = trust * learned.evenness ** w["caution"] * learned.agreement ** w["agreement"]
-        logits = fixed + prior + w["means"] * trust * (cosines - w["mean length"] * lengths)
-        votes = (ballots.weights[:, None] @ members.clip(max=1)[ballots.index])[:, 0]
-        logits = logits + w["votes"] * (votes + earlier_votes)
+            bias = bias + is_even * _evening_out(counts, w, xp)
+        sums = members.T @ points + earlier_sums
+        logits = (
+            _from_user(clues, w, xp)
+            + bias
+            + (1 - is_even) * _from_counts(others, w, xp)
+            + _from_means(points, members, sums, others, learned.evenness, w, xp)
+            + _from_neighbours(clues.neighbours, members, earlier, w, xp)
+        )
         members = free * softmax(logits, xp) + given
 
     everyone = np.vstack([earlier.members, members]) if earlier else members
@@ -115,46 +108,74 @@ def class_logits(
     return logits, learned._replace(whitener=whitener, members=everyone, sums=sums, bias=bias)
 
 
-def calibrated(logits: Any, learned: Discriminant, w: Mapping[str, Any], xp: Any = np) -> Any:
-    """Class probabilities (N, C). They are softer where the first guess and the means disagree."""
-    return softmax(w["sharpness"] * learned.agreement ** w["sharpness power"] * logits, xp)
+def sharpness_terms(classes: int, separation: float) -> dict[str, float]:
+    """What the logarithm of the factor depends on that turns the logits into honest probabilities.
+
+    Rows that teach each other also confirm each other's mistakes. They do so most among few
+    classes, and where the names do not separate them.
+    """
+    classes = min(classes, SETTINGS.many_classes)
+    return {"constant": 1.0, "classes": np.log(classes), "separation": min(separation, 1)}
 
 
-def _ballots(neighbours: Neighbours, earlier: Discriminant | None) -> tuple[Neighbours, Any]:
-    """Return the neighbours among the new rows, and the earlier neighbours' votes (N, C)."""
-    weights = neighbours.weights / neighbours.support[:, None]
-    if not earlier:
-        return neighbours._replace(weights=weights), 0
-    start = len(earlier.members)
-    is_new = neighbours.index >= start
-    voters = earlier.members[np.where(is_new, 0, neighbours.index)].clip(max=1)
-    votes = ((weights * ~is_new)[:, None] @ voters)[:, 0]
-    index = np.where(is_new, neighbours.index - start, 0)
-    return neighbours._replace(index=index, weights=weights * is_new), votes
+def _from_user(clues: Clues, w: Mapping[str, Any], xp: Any) -> Any:
+    """The names, and the labels nearby."""
+    return w["names"] * xp.asarray(clues.names) + w["regression"] * xp.asarray(clues.regression)
+
+
+def _evening_out(counts: Any, w: Mapping[str, Any], xp: Any) -> Any:
+    """Some names attract every image. A step of Sinkhorn's scaling pushes the counts together."""
+    return -w["evening out"] * xp.log(counts + w["chance count"])
+
+
+def _from_counts(others: Any, w: Mapping[str, Any], xp: Any) -> Any:
+    """Where the classes are not equally common, a common one is the likelier."""
+    return w["class share"] * xp.log(others + SETTINGS.absent_rows)
+
+
+def _from_means(
+    points: Any,
+    members: Any,
+    sums: Any,
+    others: Any,
+    evenness: float,
+    w: Mapping[str, Any],
+    xp: Any,
+) -> Any:
+    """The likeness to each class's other rows. It counts for less where rows have few classmates.
+
+    It also counts for less in an uneven folder, where a common class would swallow a rare one.
+    """
+    cosines, squares = cosine_to_means(points, members, sums, SETTINGS.mean_prior, xp)
+    tightness = squares / xp.sqrt(squares + SETTINGS.mean_prior) / (others + 1)
+    classmates = (members * others).sum() / (members.sum() + TINY)
+    weight = w["means"] * classmates / (classmates + w["half trust"])
+    return weight * evenness ** w["caution"] * (cosines - w["tightness"] * tightness)
+
+
+def _from_neighbours(
+    neighbours: Neighbours,
+    members: Any,
+    earlier: Discriminant | None,
+    w: Mapping[str, Any],
+    xp: Any,
+) -> Any:
+    """The votes of each row's nearest others."""
+    everyone = np.vstack([earlier.members, members]) if earlier else members
+    weights = xp.asarray(neighbours.weights / neighbours.support[:, None])
+    return w["votes"] * (weights[:, None] @ everyone[neighbours.index])[:, 0]
 
 
 def _first_impression(clues: Clues, members: np.ndarray) -> Discriminant:
-    """A discriminant that holds only the figures which the first guess gives."""
-    whitener = class_whitener(clues.points, members)
-    points = unit(clues.points @ whitener)
-    sums = members.T @ points
-    nearest = cosine_to_means(points, members, sums, 1.0)[0].argmax(1)
-    # A row with no classmate can neither confirm nor dispute its guess.
-    weights = members.sum(1) * ((members.sum(0) - members) * clues.guess).sum(1).clip(0, 1)
-    confirmed = weights @ clues.guess[np.arange(len(points)), nearest]
-    agreement = (confirmed + SETTINGS.prior_rows) / (weights.sum() + SETTINGS.prior_rows)
-
-    unlabelled = members[clues.labels.sum(1) == 0]
-    counts = unlabelled.sum(0) + TINY
+    """A discriminant that holds only what the first guess gives: a whitening, and the evenness."""
+    counts = members[clues.labels.sum(1) == 0].sum(0) + TINY
     shares = counts / counts.sum()
     perplexity = np.exp(-shares @ np.log(shares))
     # N draws from C equally common classes have a perplexity of only about C / (1 + C / 2N).
     certainty = np.square(clues.guess).sum(1).mean()
-    evenness = perplexity * (1 / len(counts) + 0.75 * certainty / (counts.sum() + 1))
-    coverage = clues.labels.any(0).mean()
-    return Discriminant(
-        whitener, members, sums, 0, min(float(evenness), 1), float(agreement), float(coverage)
-    )
+    evenness = perplexity * (1 / len(counts) + SETTINGS.chance * certainty / (counts.sum() + 1))
+    whitener = class_whitener(clues.points, members)
+    return Discriminant(whitener, members, 0, 0, min(float(evenness), 1))
 
 
 def _constant(values: Any) -> np.ndarray:

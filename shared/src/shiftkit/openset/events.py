@@ -12,13 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from ..maths import unit
 from .constants import SETTINGS
 from .labels import UNLABELLED
-from .maths import unit, weighted_sum
+from .maths import weighted_sum
 from .space import CHUNK
-
-# A longer event is taken in parts, since its pairs grow with the square of its length.
-LONGEST_EVENT = 128
 
 
 class Frames(NamedTuple):
@@ -80,7 +78,7 @@ def find_subjects(
     weights: Mapping[str, float],
     purity: float | None = None,
 ) -> tuple[np.ndarray, float | None]:
-    """Split each event into its subjects.
+    """Split each event into its subjects. At least one event must have several frames.
 
     Args:
         guess: Each frame's first class probabilities, (N, C).
@@ -93,8 +91,6 @@ def find_subjects(
 
     subjects = np.arange(len(frames.x))
     events = _events(frames.events)
-    if not events:
-        return subjects, purity
     ratios = [weighted_sum(pair_terms(frames.take(e), guess[e]), weights) for e in events]
     purity, shares = _matching_shares(ratios, purity)
     for rows, ratio, share in zip(events, ratios, shares, strict=True):
@@ -103,7 +99,7 @@ def find_subjects(
         # Two frames that the user labelled differently are never joined.
         a, b = (frames.labels[rows][side] for side in np.triu_indices(len(rows), 1))
         differ = (a != b) & (a != UNLABELLED) & (b != UNLABELLED)
-        apart = np.where(differ, LONGEST_EVENT**2, expit(-ratio - logit(share)))
+        apart = np.where(differ, SETTINGS.longest_event**2, expit(-ratio - logit(share)))
         # An animal moves and turns, so a frame need only match one other frame of its subject.
         tree = linkage(apart, "average" if differ.any() else "single")
         parts = fcluster(tree, 0.5, "distance")
@@ -117,9 +113,8 @@ def _events(numbers: np.ndarray) -> list[np.ndarray]:
     order = np.argsort(numbers, kind="stable")
     _, starts, sizes = np.unique(numbers[order], return_index=True, return_counts=True)
     several = (order[start : start + size] for start, size in np.c_[starts, sizes][sizes > 1])
-    return [
-        part for rows in several for part in np.array_split(rows, -(-len(rows) // LONGEST_EVENT))
-    ]
+    longest = SETTINGS.longest_event
+    return [part for rows in several for part in np.array_split(rows, -(-len(rows) // longest))]
 
 
 def _matching_shares(ratios: list[np.ndarray], purity: float | None) -> tuple[float, np.ndarray]:

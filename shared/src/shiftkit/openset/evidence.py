@@ -1,4 +1,4 @@
-"""Compares each row with the names, the labelled rows and its neighbours.
+"""Compares each row with the names, the labelled rows and the other rows.
 
 A row is one subject: a frame, or several that were pooled. Nothing here has a fitted weight.
 """
@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .constants import SETTINGS
-from .maths import TINY, group_sums, softmax
-from .names import Names
+from .maths import TINY, softmax
 from .space import Neighbours
 
 # Each term has a value for every row, or one for all.
@@ -40,64 +39,58 @@ class Rows(NamedTuple):
 
 
 class Match(NamedTuple):
-    """How rows match their closest class, by its name or by its labelled rows.
+    """How rows, averaged with their neighbours, match the classes' names or their labelled rows.
 
     Attributes:
-        closest: The class, (N,).
-        fit: How well it fits the row and its neighbours, (N,).
-        own_fit: How well a class fits the row alone, (N,).
-        margin: The fit less that of the second class, (N,).
-        rival: A sign that something unlisted fits better, (N,).
+        closest: The class that fits best, (N,).
+        target: Its cosine, less the mean cosine to everyday words.
+        decoy: The same for the second best class.
+        alone: The same for the best class of the row without its neighbours.
+        unit: The cosine that counts as a fit of 1.
+        distance: The log distance to the nearest class's labelled rows; 0 for names.
     """
 
     closest: np.ndarray
-    fit: np.ndarray
-    own_fit: np.ndarray
-    margin: np.ndarray
-    rival: np.ndarray
+    target: np.ndarray
+    decoy: np.ndarray
+    alone: np.ndarray
+    unit: np.ndarray
+    distance: np.ndarray
 
 
 def match_names(rows: Rows, neighbours: Neighbours) -> Match:
-    """Match the rows of `neighbours` to the names. Their rival is the best everyday word.
-
-    A fit is a cosine, in standard deviations above the image's cosines to everyday words.
-    """
+    """Match the rows of `neighbours`, which are the last of `rows`, to the names."""
     new = slice(len(rows.labels) - len(neighbours.index), None)
     mean, deviation, best_word = neighbours.average(rows.words).T
-    fits = (neighbours.average(rows.names) - mean[:, None]) / deviation[:, None]
-    own_mean, own_deviation, _ = rows.words[new].T
-    own_fit = (rows.names[new].max(1) - own_mean) / own_deviation
-    return Match(
-        fits.argmax(1), fits.max(1), own_fit, _margin(fits), (best_word - mean) / deviation
-    )
+    cosines = neighbours.average(rows.names) - mean[:, None]
+    # A lone class has no second best. What does not fit it fits about as a wrong word does.
+    decoy = _second_best(cosines, otherwise=best_word - mean - deviation)
+    alone = rows.names[new].max(1) - rows.words[new, 0]
+    return Match(cosines.argmax(1), cosines.max(1), decoy, alone, deviation, 0 * deviation)
 
 
 def match_examples(rows: Rows, neighbours: Neighbours) -> Match:
-    """Match them to the labelled rows. Their rival is the log distance to the nearest class.
-
-    A fit is a whitened cosine in tenths, which gives it about the range of a name's fit.
-    """
+    """Match them to the labelled rows."""
     new = slice(len(rows.labels) - len(neighbours.index), None)
-    fits = 10 * neighbours.average(rows.examples)
+    cosines = neighbours.average(rows.examples)
+    decoy = _second_best(cosines, otherwise=np.zeros(len(cosines)))
     distance = neighbours.average(np.nan_to_num(rows.distances, nan=1)).min(1)
-    own_fit = 10 * rows.examples[new].max(1)
-    return Match(fits.argmax(1), fits.max(1), own_fit, _margin(fits), _log(distance))
+    unit = np.full(len(cosines), SETTINGS.example_unit)
+    alone = rows.examples[new].max(1)
+    return Match(cosines.argmax(1), cosines.max(1), decoy, alone, unit, _log(distance))
 
 
-def name_terms(match: Match, names: Names) -> Terms:
-    """What the names say of each row.
+def name_terms(fit: Any, deviation: Any, scale: float, xp: Any = np) -> Terms:
+    """What the names and the everyday words say of each row alone.
 
-    A broad name fits its own photos worse than a fine name does: "bird" fits a mallard worse than
-    the everyday word "duck". So some terms depend on how broad the closest name is.
+    A far unknown fits no name. Nor does a dark photo, but it fits no word either: its cosines to
+    the words hardly differ, and so it has no clarity.
     """
-    terms = {"fit": match.fit, "own fit": match.own_fit, "breadth": names.breadth()[match.closest]}
-    if names.words is not None:
-        broad = names.broad()[match.closest]
-        terms["lead over words"] = match.fit - match.rival
-        terms["lead of a fine name"] = (1 - broad) * (match.fit - match.rival)
-        terms["fit of a broad name"] = broad * match.fit.clip(0)
-        terms["broader name"] = broad - _typical(match.fit) @ broad
-    return terms
+    return {
+        "constant": 1.0,
+        "fit": fit,
+        "clarity": xp.log(scale * deviation).clip(*SETTINGS.clarity),
+    }
 
 
 def example_terms(match: Match, rows: Rows) -> Terms:
@@ -114,111 +107,60 @@ def example_terms(match: Match, rows: Rows) -> Terms:
     within, usual_fit = between, 0.0
     if measured:
         within = measured * _log(np.median(to_classmates[has_mates])) + (1 - measured) * between
-        usual_fit = 10 * np.median(rows.examples[shown, labels][has_mates])
-    return {
-        "fit": match.fit,
-        "own fit": match.own_fit,
-        "distance": match.rival - within,
-        "distance × fit of examples": (match.rival - within).clip(-0.5, 1) * usual_fit,
-        "separation": between - within,
-        "fit of examples": usual_fit,
-        "has classmates": measured,
-        "examples": np.log(np.bincount(labels))[match.closest],
-    }
-
-
-def stream_terms(match: Match, rows: Rows, neighbours: Neighbours, classes: int) -> Terms:
-    """How each row compares with the other rows.
-
-    A look-alike fits a class, but worse than the class's own members do. Most terms are relative
-    to a typical row, so that a set of hard photos does not pass for a set of look-alikes.
-    """
-    closest, fit = match.closest, match.fit
-    typical = _typical(fit)
-    # Comparisons with few rows are shrunk toward nothing.
-    seen = len(fit) / (len(fit) + 3 * SETTINGS.prior_rows)
-
-    def relative(values: np.ndarray, hops: int = 0) -> np.ndarray:
-        return neighbours.smooth(values - typical @ values, hops)
-
-    cluster_fit = neighbours.smooth(fit, 2)
-    best = _class_best(closest, cluster_fit)
-    under_typical = seen * (typical @ best - cluster_fit).clip(-2, 4)
-    to_best = relative(_cosine_to_best(rows.white, closest, fit), 1)
-    density = neighbours.cosine.sum(1) / SETTINGS.neighbours
-    class_rows = np.log(np.bincount(closest)[closest])
-    agreement = _of_neighbours(neighbours, closest[neighbours.index] == closest[:, None])
+        usual_fit = np.median(rows.examples[shown, labels][has_mates]) / SETTINGS.example_unit
+    distance = match.distance - within
     return {
         "constant": 1.0,
-        "classes": np.log(classes),
-        "support": np.sqrt(neighbours.support),
-        "own lead": match.own_fit - fit,
-        "under typical": under_typical,
-        "cosine to best": to_best,
-        "margin": relative(np.log(match.margin + 0.3), 1),
-        "rival": relative(match.rival, 2),
-        "class rows": relative(class_rows),
-        "density": relative(density),
-        "typical fit": typical @ _class_best(closest, fit),
-        "typical density": seen * (typical @ density),
-        "typical agreement": seen * (typical @ agreement),
+        "distance": distance,
+        "distance × fit of examples": distance.clip(-0.5, 1) * usual_fit,
+        "has classmates": measured,
     }
 
 
-def _typical(fit: np.ndarray) -> np.ndarray:
-    """Weights (N,) for a mean. Far unknowns fit badly, so they count for little."""
-    return softmax(fit.clip(max=SETTINGS.best_fit) / 3)
+def stream_terms(match: Match, neighbours: Neighbours) -> Terms:
+    """How each row compares with a typical one. All are 0 for a row that has no others."""
+    fit = match.target / match.unit
+    typical = softmax(fit.clip(max=SETTINGS.best_fit) / SETTINGS.typical_softness)
+    density = neighbours.cosine.mean(1)
+    return {
+        "under typical": typical @ fit - fit,
+        "density": density - typical @ density,
+        "own lead": (match.alone - match.target) / match.unit,
+    }
 
 
-def _nearness_to_best(closest: np.ndarray, fit: np.ndarray) -> np.ndarray:
-    """Weights (N,) that are 1 for the best row of each class, and fall fast below it."""
-    top = np.full(closest.max() + 1, -np.inf)
-    np.maximum.at(top, closest, fit)
-    return np.exp((3 * (fit - top[closest])).clip(-20))
+def decoy_terms(match: Match, neighbours: Neighbours, near: np.ndarray, terms: Terms) -> Terms:
+    """How each row compares with the best rows of its class, and with the decoys.
+
+    To an unlisted photo every name is wrong. To a listed one, the second best name is the best
+    wrong one. So the second best fits of a folder show how a look-alike fits, for this encoder,
+    these names and these photos. Proteomics counts its false matches so (target-decoy search).
+
+    Args:
+        near: The probability (N,) that each row is no far unknown.
+        terms: The rows' other terms.
+    """
+    weights = (near + TINY) / (near + TINY).sum()
+    unit = weights @ match.unit
+    target, decoy = neighbours.smooth(match.target) / unit, neighbours.smooth(match.decoy) / unit
+    level = weights @ decoy
+    spread = np.sqrt(weights @ np.square(decoy - level) + SETTINGS.least_spread**2)
+    best = np.full(match.closest.max() + 1, -np.inf)
+    np.maximum.at(best, match.closest[near > 0.5], target[near > 0.5])
+    seen = near.sum() / (near.sum() + SETTINGS.prior_rows)
+    under = (best[match.closest] - target).clip(0, SETTINGS.most_under)
+    # A dark photo is under the best too. A look-alike is a clear photo, and fits a name fairly.
+    is_clear = (terms["fit"] / SETTINGS.clear_fit).clip(0, 1) ** 2 if "fit" in terms else 1
+    return {
+        "under the class's best": seen * is_clear * under,
+        "over the decoys": ((target - level) / spread).clip(*SETTINGS.over_decoys),
+        "separation": np.log(np.clip((weights @ target - level) / spread, *SETTINGS.separation)),
+    }
 
 
-def _class_best(closest: np.ndarray, fit: np.ndarray) -> np.ndarray:
-    """For each row, the fit of the best rows of its class."""
-    weights = _nearness_to_best(closest, fit)
-    return np.bincount(closest, weights * fit)[closest] / np.bincount(closest, weights)[closest]
-
-
-def _cosine_to_best(white: np.ndarray, closest: np.ndarray, fit: np.ndarray) -> np.ndarray:
-    """Each row's cosine to the best other rows of its class."""
-    weights = _nearness_to_best(closest, fit).astype(np.float32)
-    sums = group_sums(white, closest, closest.max() + 1, weights)
-    dots = np.einsum("nk,nk->n", white, sums[closest])
-    squares = np.square(sums).sum(1)[closest] - 2 * weights * dots + weights**2
-    return (dots - weights) / np.sqrt(squares.clip(0) + 0.01)
-
-
-def _of_neighbours(neighbours: Neighbours, values: np.ndarray) -> np.ndarray:
-    """The mean of `values` (N, k) over each row's neighbours, without the row itself."""
-    return (neighbours.cosine * values).sum(1) / (neighbours.cosine.sum(1) + TINY)
-
-
-def _margin(scores: np.ndarray) -> np.ndarray:
-    """The best score less the second best; 0 with one class."""
-    if scores.shape[1] < 2:
-        return np.zeros(len(scores), np.float32)
-    return np.diff(np.partition(scores, -2, axis=1)[:, -2:])[:, 0]
+def _second_best(cosines: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    return np.partition(cosines, -2, axis=1)[:, -2] if cosines.shape[1] > 1 else otherwise
 
 
 def _log(distance: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(distance, 1e-3))
-
-
-class LabelRegression:
-    """Kernel ridge regression from some labelled rows, which spreads a value to rows like them."""
-
-    def __init__(self, white: np.ndarray) -> None:
-        self.white = white
-        system = self._kernel(white) + SETTINGS.ridge * np.eye(len(white), dtype=np.float32)
-        self.inverse = np.linalg.inv(system)
-
-    def smoother(self, white: np.ndarray) -> np.ndarray:
-        """The map (N, n) from values at the labelled rows to values at the rows `white`."""
-        return self._kernel(white) @ self.inverse
-
-    def _kernel(self, white: np.ndarray) -> np.ndarray:
-        return np.exp(SETTINGS.kernel_sharpness * (white @ self.white.T - 1))

@@ -20,11 +20,6 @@ def joined(first: Table | None, second: Table) -> Table:
     return type(second)(*map(np.concatenate, zip(first, second, strict=True)))
 
 
-def unit(x: np.ndarray) -> np.ndarray:
-    """Scale each row to length 1. Zero stays zero."""
-    return x / np.sqrt(np.einsum("nd,nd->n", x, x)).clip(1e-12)[:, None]
-
-
 def softmax(logits: Any, xp: Any = np) -> Any:
     """Over the last axis."""
     # The floor avoids subnormal numbers, on which a CPU is a hundred times slower.
@@ -37,18 +32,7 @@ def weighted_sum(terms: Mapping[str, Any], weights: Mapping[str, Any]) -> Any:
     return sum(weight * terms[name] for name, weight in weights.items())
 
 
-def group_sums(
-    rows: np.ndarray, groups: np.ndarray, count: int, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """The weighted sum (count, ...) of the rows of each group."""
-    from scipy.sparse import csr_array
-
-    weights = np.ones(len(groups)) if weights is None else weights
-    places = groups, np.arange(len(groups))
-    return csr_array((weights.astype(np.float32), places), (count, len(groups))) @ rows
-
-
-def cosine_to_means(points: Any, members: Any, sums: Any, prior: Any, xp: Any = np) -> Any:
+def cosine_to_means(points: Any, members: Any, sums: Any, prior: float, xp: Any = np) -> Any:
     """Each unit point's cosine (N, C) to each class's mean, with the point itself left out.
 
     Args:

@@ -6,31 +6,48 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..maths import unit
 from . import evidence
+from .checks import Correction, Smoother, best_power, contradiction
 from .constants import SETTINGS, Weights, fitted_weights
-from .discriminant import Clues, Discriminant, calibrated, class_logits
-from .evidence import LabelRegression, Match, Rows, Terms
+from .discriminant import Clues, Discriminant, class_logits, class_weights, sharpness_terms
+from .evidence import Match, Rows, Terms
 from .labels import UNKNOWN, UNLABELLED, one_hot
-from .maths import cosine_to_means, joined, softmax, unit
+from .maths import cosine_to_means, joined, softmax, weighted_sum
 from .names import Names
 from .pooling import Pooling, Subjects
 from .space import Neighbours, Space, neighbour_whitener
-from .unknown import kind_probabilities
+from .unknown import log_ratio, posterior
 
 
 class Evidence(NamedTuple):
     """All that is known before a fitted weight is applied.
 
     Attributes:
-        terms: For the probability of "unknown", of all rows so far. They are listed by their
-            source: the names, the examples or both.
+        matches: Of all rows so far, by their source: the names, the examples or both.
+        terms: The signs of an unknown, by the same sources.
+        neighbours: Of all rows so far.
         clues: For the classes of the new rows.
-        smoother: Spreads values from the labelled rows to the new ones, (N, n).
     """
 
+    matches: dict[str, Match]
     terms: dict[str, Terms]
+    neighbours: Neighbours
     clues: Clues
-    smoother: np.ndarray
+
+    def with_decoys(self, near: np.ndarray) -> dict[str, Terms]:
+        """The terms, with those that need to know which rows are no far unknowns."""
+        return {
+            source: own | evidence.decoy_terms(self.matches[source], self.neighbours, near, own)
+            for source, own in self.terms.items()
+        }
+
+    def unknown(self, counted: np.ndarray, weights: Weights) -> tuple[np.ndarray, dict[str, Terms]]:
+        """Return each row's probability of "unknown", and the terms behind it."""
+        near = 1 - posterior(log_ratio("far", self.terms, weights), counted)
+        terms = self.with_decoys(near)
+        look_alike = posterior(log_ratio("look-alike", terms, weights), counted * near)
+        return 1 - near * (1 - look_alike), terms
 
 
 class OpenSet:
@@ -41,6 +58,10 @@ class OpenSet:
         views: The width of each encoder's part of an image's vector. The names' encoder is first.
         names: The classes' names. Without them, every class needs a labelled image.
         weights: In place of the fitted ones.
+
+    Attributes:
+        separation: After `fit`, the logarithm of how far the best fits lie above the decoys, in the
+            decoys' standard deviations. Under 0, the classes say little of these images.
 
     Examples:
         >>> rng = np.random.default_rng(0)
@@ -61,7 +82,7 @@ class OpenSet:
         self.classes = classes
         ends = np.cumsum(views)
         self.views = [slice(end - width, end) for width, end in zip(views, ends, strict=True)]
-        self.names = self._given_names = names
+        self.names = names
         self.weights = weights or fitted_weights()
 
     def fit(
@@ -107,14 +128,13 @@ class OpenSet:
         """The first half of `fit`, up to the evidence. The fitting script starts from here."""
         labels = np.full(len(x), UNLABELLED) if labels is None else labels
         events = np.arange(len(x)) if events is None else events
-        self.names = self._given_names
         self._has_examples = len(np.unique(labels[labels >= 0])) == self.classes
         if not (self.names or self._has_examples):
             raise ValueError("Without names, every class needs a labelled image.")
+        self._names_reject = self.names is not None
         if self.names and self._has_examples:
-            fits = self.names.fits(x[labels >= 0])
-            if np.median(fits) < SETTINGS.least_name_fit:
-                self.names = None
+            fit = np.median(self.names.fits(x[labels >= 0]))
+            self._names_reject = bool(fit >= SETTINGS.least_name_fit)
         guess = one_hot(labels, self.classes)
         if self.names:
             guess = np.where(labels[:, None] == UNLABELLED, self.names.guess(x), guess)
@@ -130,14 +150,16 @@ class OpenSet:
         self._example_counts = members.sum(0)
         self._example_sums = members.T @ unit(subjects.x * self._space.gains), members.T @ white
         labelled = np.flatnonzero(subjects.labels != UNLABELLED)
-        self.taught = np.random.default_rng(0).permutation(labelled)[: SETTINGS.most_labels]
-        self._regression = LabelRegression(white[self.taught])
+        self._taught = np.random.default_rng(0).permutation(labelled)[: SETTINGS.most_labels]
+        self._smoother = Smoother(white[self._taught])
 
         rows = self._as_rows(subjects)
         self.rows = Rows(*(column[:0] for column in rows))
+        self._learn_from_labels(rows)
         self._neighbours: Neighbours | None = None
         self._matches: dict[str, Match] = {}
         self._discriminant: Discriminant | None = None
+        self._sharpness = 1.0
         self._probabilities = np.zeros((0, self.classes + 1), np.float32)
         return self._compare(rows)
 
@@ -157,61 +179,72 @@ class OpenSet:
             distances = 1 - products / np.where(others > 0, others, np.nan)
         return Rows(points, white, labels, names, words, examples, distances)
 
+    def _name_logits(self, rows: Rows) -> np.ndarray:
+        if self.names:
+            return self.names.logits(rows.names)
+        return np.zeros((len(rows.labels), self.classes), np.float32)
+
+    def _learn_from_labels(self, rows: Rows) -> None:
+        """Set the trust in the names, and the regression that corrects them."""
+        shown, logits = rows.labels >= 0, self._name_logits(rows)
+        targets = one_hot(rows.labels[shown], self.classes)
+        # Where the names alone speak for a class, they must stay in force.
+        covered = min(float(softmax(logits).mean(0) @ targets.any(0)), 1)
+        doubt = covered * contradiction(logits[shown], rows.labels[shown])
+        self._trust = 1 - doubt if self.names else 0.0
+        self._correction = Correction(rows.white[shown], logits[shown], targets)
+
     def _compare(self, new: Rows) -> Evidence:
         """Add rows to the earlier ones, and compare them with all."""
         self.rows = rows = joined(self.rows, new)
         neighbours = Neighbours.find(new.white, rows.white)
-        self._neighbours = joined(self._neighbours, neighbours)
-        found = {}
-        if self.names:
-            found[self.names.source] = evidence.match_names(rows, neighbours)
+        self._neighbours = everyone = joined(self._neighbours, neighbours)
+        matches, terms = {}, {}
+        if self.names and self._names_reject:
+            match = joined(self._matches.get("names"), evidence.match_names(rows, neighbours))
+            fit, scale = match.target / match.unit, self.names.scale
+            matches["names"] = match
+            terms["names"] = evidence.name_terms(fit, match.unit, scale)
         if self._has_examples:
-            # With one example a class, nothing shows how much a class varies.
-            source = "examples" if self._example_counts.max() > 1 else "one example"
-            found[source] = evidence.match_examples(rows, neighbours)
-        self._matches = {key: joined(self._matches.get(key), found[key]) for key in found}
-        terms = {}
-        for source, match in self._matches.items():
-            terms[source] = evidence.stream_terms(match, rows, self._neighbours, self.classes)
-            if self.names and source == self.names.source:
-                terms[source] |= evidence.name_terms(match, self.names)
-            else:
-                terms[source] |= evidence.example_terms(match, rows)
-        smoother = self._regression.smoother(new.white)
-        return Evidence(terms, self._clues(new, neighbours, smoother), smoother)
+            match = joined(self._matches.get("examples"), evidence.match_examples(rows, neighbours))
+            matches["examples"] = match
+            terms["examples"] = evidence.example_terms(match, rows)
+        for source, match in matches.items():
+            terms[source] |= evidence.stream_terms(match, everyone)
+        self._matches = matches
+        return Evidence(matches, terms, everyone, self._clues(new, neighbours))
 
-    def _clues(self, new: Rows, neighbours: Neighbours, smoother: np.ndarray) -> Clues:
-        names = np.zeros((len(new.labels), self.classes), np.float32)
-        targets = one_hot(self.rows.labels[self.taught], self.classes)
-        if self.names:
-            names = self.names.logits(new.names)
-            # A label that agrees with the names moves its neighbours less than a correction does.
-            expected = softmax(
-                SETTINGS.name_softness * self.names.logits(self.rows.names[self.taught])
-            )
-            targets = targets - targets.sum(1, keepdims=True) * expected / 2
-        first_logits = SETTINGS.name_softness * names
+    def _clues(self, new: Rows, neighbours: Neighbours) -> Clues:
+        names, regression = self._name_logits(new), self._correction.shifts(new.white)
+        if np.any(new.labels >= 0):  # only the rows of `fit` have labels
+            regression[new.labels >= 0] = self._correction.left_out
+        first_logits = SETTINGS.name_softness * (self._trust * names + regression)
         if self._has_examples:
             first_logits = first_logits + SETTINGS.example_sharpness * new.examples
         labels = one_hot(new.labels, self.classes)
         guess = softmax(first_logits)
-        return Clues(new.points, names, smoother @ targets, guess, labels, neighbours)
+        return Clues(new.points, names, self._trust, regression, guess, labels, neighbours)
 
     def _answer(self, found: Evidence) -> None:
         new = slice(len(self._probabilities), None)
         labels = self.rows.labels
-        unknown = 1 - kind_probabilities(found.terms, labels == UNLABELLED, self.weights)[:, 0]
+        unknown, terms = found.unknown(labels == UNLABELLED, self.weights)
+        unknown = np.maximum(unknown, SETTINGS.scene_unknown * self.pooling.is_scene)
         # Where the user's labels contradict that probability, they correct it for rows like them.
-        errors = (labels[self.taught] == UNKNOWN) - unknown[self.taught]
-        unknown = (unknown[new] + found.smoother @ errors).clip(0, 1)
+        errors = (labels[self._taught] == UNKNOWN) - unknown[self._taught]
+        unknown = (unknown[new] + self._smoother.spread(errors, self.rows.white[new])).clip(0, 1)
         unknown = np.where(labels[new] == UNLABELLED, unknown, labels[new] == UNKNOWN)
         unknown = unknown.astype(np.float32)
 
-        weights = self.weights["classes by name" if self.names else "classes by example"]
-        logits, self._discriminant = class_logits(
-            found.clues, 1 - unknown, weights, self._discriminant
-        )
-        in_class = calibrated(logits, self._discriminant, weights)
+        weights, earlier = class_weights(self.weights, self._trust), self._discriminant
+        logits, self._discriminant = class_logits(found.clues, 1 - unknown, weights, earlier)
+        if not earlier:
+            self.separation = max(float(own["separation"]) for own in terms.values())
+            signs = sharpness_terms(self.classes, self.separation)
+            usual = float(np.exp(weighted_sum(signs, self.weights["sharpness"])))
+            checked = self._taught[labels[self._taught] >= 0]
+            self._sharpness = usual * best_power(usual * logits[checked], labels[checked])
+        in_class = softmax(self._sharpness * logits)
         in_class = np.where(labels[new, None] >= 0, found.clues.labels, in_class)
         answers = np.c_[(1 - unknown[:, None]) * in_class, unknown].astype(np.float32)
         self._probabilities = np.vstack([self._probabilities, answers])

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from .constants import SETTINGS
-from .maths import TINY, softmax, unit
+from .maths import TINY, softmax
 
 # The mean and the standard deviation of the cosines between a photo and everyday words, for
-# OpenAI's ViT-B. They stand in where no words are given.
-VIT_B_BACKGROUND = (0.195, 0.018)
+# OpenAI's ViT-B. They stand in where no words are given. The mean varies from 0.17 to 0.205 with
+# the subject, and the highest lets the fewest far unknowns through.
+VIT_B_BACKGROUND = (0.205, 0.018)
 
 
 def everyday_words() -> list[str]:
@@ -26,20 +27,13 @@ class Names:
         text: Unit vectors, (C, D).
         scale: What the encoder learned to multiply a cosine by.
         words: Unit vectors (V, D) of everyday words. They show the scale of the encoder's cosines.
-        plain_text: The names in the same prompt as the words, if `text` has another.
         background: Without words, the mean and the standard deviation of cosines to such words.
     """
 
     text: np.ndarray
     scale: float
     words: np.ndarray | None = None
-    plain_text: np.ndarray | None = None
     background: tuple[float, float] = VIT_B_BACKGROUND
-
-    @property
-    def source(self) -> str:
-        """Which of the fitted weights apply."""
-        return "bare names" if self.words is None else "names"
 
     def cosines(self, x: np.ndarray) -> np.ndarray:
         """From images (N, D or more), whose first view is the names' encoder's, to (N, C)."""
@@ -57,7 +51,8 @@ class Names:
         """The mean, the standard deviation and the largest of each image's cosines to the words."""
         if self.words is None:
             mean, deviation = self.background
-            return np.full((len(x), 3), [mean, deviation, mean], np.float32)
+            best = mean + SETTINGS.usual_best_word * deviation
+            return np.full((len(x), 3), [mean, deviation, best], np.float32)
         cosines = x[:, : self.text.shape[1]] @ self.words.T
         return np.stack([cosines.mean(1), cosines.std(1).clip(TINY), cosines.max(1)], 1)
 
@@ -65,20 +60,3 @@ class Names:
         """Each image's best cosine to a name, in standard deviations above those to the words."""
         mean, deviation, _ = self.against_words(x).T
         return (self.cosines(x).max(1) - mean) / deviation
-
-    def breadth(self) -> np.ndarray:
-        """How near each name (C,) is to the centre of the words: "dog" is nearer than "pug".
-
-        The unit is the standard deviation of the words' own nearness. Without words, it is the
-        cosine to the centre of the names.
-        """
-        text = self.text if self.plain_text is None else self.plain_text
-        if self.words is None:
-            return text @ unit(text.mean(0, keepdims=True))[0]
-        centre = unit(self.words.mean(0, keepdims=True))[0]
-        usual = self.words @ centre
-        return (text @ centre - usual.mean()) / max(usual.std(), TINY)
-
-    def broad(self) -> np.ndarray:
-        """For each name (C,), from 0 for a fine one to 1 for an everyday one. It needs words."""
-        return (1 + np.tanh(self.breadth())) / 2

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from ..maths import group_sums, unit
 from .constants import SETTINGS, Weights
 from .events import Frames, find_originals, find_subjects
 from .labels import UNLABELLED
-from .maths import group_sums, joined, softmax, unit
+from .maths import joined, softmax
 from .names import Names
-from .space import Space, whitener
+from .space import CHUNK, Space, whitener
 
 
 class Subjects(NamedTuple):
@@ -28,6 +29,7 @@ class Pooling:
 
     Attributes:
         row_of: For each frame, its row.
+        is_scene: For each row, whether it seems to show a place with no subject in it.
         purity: The share of pairs in a usual event that show one subject, once there is an event.
     """
 
@@ -48,6 +50,7 @@ class Pooling:
         self.row_of = np.zeros(0, int)
         self.frames = Frames(x[:0], points[:0], self.row_of, self.row_of)
         self.rows = 0
+        self.is_scene = np.zeros(0, bool)
         self.purity: float | None = None
 
     def add(self, x: np.ndarray, labels: np.ndarray, events: np.ndarray) -> Subjects:
@@ -75,21 +78,37 @@ class Pooling:
 
         # A dark or blurred frame fits no name well, so the clear frames of its event decide.
         shown = frames.x[members]
-        weights = np.exp(self.names.fits(shown).clip(-20, 20)) if self.names else np.ones(len(row))
+        weights = np.ones(len(row))
+        if self.names and len(row) > len(subjects):
+            weights = np.exp(self.names.fits(shown).clip(-20, 20))
         weights = weights / np.bincount(row, weights)[row]
         row_labels = np.full(len(subjects), UNLABELLED)
         told = labels[members] != UNLABELLED
         row_labels[row[told]] = labels[members][told]
-        return Subjects(group_sums(shown, row, len(subjects), weights), row_labels)
+        pooled = group_sums(shown, row, len(subjects), weights)
+        self.is_scene = np.r_[self.is_scene, self._scenes(pooled, frames.events[subjects])]
+        return Subjects(pooled, row_labels)
+
+    def _scenes(self, x: np.ndarray, events: np.ndarray) -> np.ndarray:
+        """Which rows (N,) fit no name, and come again and again, as a camera's empty frames do."""
+        found, frames = np.zeros(len(x), bool), self.frames
+        faint = np.flatnonzero(self.names.fits(x) < SETTINGS.scene_fit) if self.names else []
+        for start in range(0, len(faint), CHUNK):
+            rows = faint[start : start + CHUNK]
+            cosines = unit(x[rows]) @ frames.x.T / np.linalg.norm(frames.x[0])
+            repeats = (cosines > SETTINGS.copy_raw) & (events[rows, None] != frames.events)
+            found[rows] = repeats.sum(1) >= SETTINGS.scene_repeats
+        return found
 
     def _subjects(self, frames: Frames, start: int, fresh: np.ndarray) -> np.ndarray:
         """For each frame, the first frame of its subject, as far as the `fresh` ones concern it."""
         earlier = np.flatnonzero(np.isin(frames.events[:start], frames.events[fresh]))
         chosen = np.r_[earlier, fresh]
-        some = frames.take(chosen)
-        firsts, self.purity = find_subjects(some, self.guess(some), self.weights, self.purity)
         subject_of = np.arange(len(frames.x))
-        subject_of[chosen] = chosen[firsts]
+        if len(np.unique(frames.events[chosen])) < len(chosen):
+            some = frames.take(chosen)
+            firsts, self.purity = find_subjects(some, self.guess(some), self.weights, self.purity)
+            subject_of[chosen] = chosen[firsts]
         return subject_of
 
     def guess(self, some: Frames) -> np.ndarray:

@@ -9,8 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..maths import unit
 from .constants import SETTINGS
-from .maths import TINY, unit
+from .maths import TINY
 
 # Rows of a table of cosines that are held at once.
 CHUNK = 512
@@ -88,8 +89,9 @@ def whitener(scatter: np.ndarray, rows: float) -> np.ndarray:
 def neighbour_whitener(points: np.ndarray) -> np.ndarray:
     """Damps what nearest neighbours differ by, such as pose and background."""
     directions = unit(points)
-    nearest = Neighbours.find(directions, directions)
-    steps = (points[:, None] - points[nearest.index])[nearest.cosine > 0]
+    some = slice(-SETTINGS.whitening_rows, None)
+    nearest = Neighbours.find(directions[some], directions)
+    steps = (points[some, None] - points[nearest.index])[nearest.cosine > 0]
     return whitener(steps.T @ steps, len(points))
 
 
@@ -130,7 +132,7 @@ class Neighbours(NamedTuple):
                 index[part, rank] = nearest = cosines.argmax(1)
                 cosine[part, rank] = cosines[own, nearest].clip(0)
                 cosines[own, nearest] = -1
-        weights = (cosine / SETTINGS.close).clip(0, 1) ** 3
+        weights = (cosine / SETTINGS.close).clip(0, 1) ** SETTINGS.close_power
         return cls(index, cosine, weights, 1 + weights.sum(1))
 
     def average(self, values: np.ndarray) -> np.ndarray:
@@ -139,10 +141,6 @@ class Neighbours(NamedTuple):
         others = (self.weights[:, None] @ values[self.index])[:, 0]
         return (own + others) / self.support[:, None]
 
-    def smooth(self, values: np.ndarray, hops: int) -> np.ndarray:
-        """Average one value a row with the neighbours', so many times."""
-        for _ in range(hops):
-            values = (
-                values + np.einsum("nk,nk->n", self.weights, values[self.index])
-            ) / self.support
-        return values
+    def smooth(self, values: np.ndarray) -> np.ndarray:
+        """The same for one value a row, (N,), where these are the neighbours of all rows."""
+        return (values + np.einsum("nk,nk->n", self.weights, values[self.index])) / self.support

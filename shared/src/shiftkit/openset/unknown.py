@@ -1,6 +1,9 @@
 """The probability that a row is of no class: likelihood ratios, shares and Bayes' rule.
 
-Arrays may have leading axes, so that the fitting script can run many streams at once.
+Far unknowns are told from near rows first, and look-alikes from the known among the near. So far
+unknowns cannot raise the share of look-alikes, which would make known rows suspect.
+
+Arrays may have leading axes, so that the fitting script can run many folders at once.
 """
 
 from collections.abc import Mapping
@@ -9,84 +12,60 @@ from typing import Any
 import numpy as np
 
 from .constants import SETTINGS, Weights, fitted_weights
-from .evidence import Match, Terms, name_terms
-from .maths import softmax, weighted_sum
+from .evidence import Terms, name_terms
+from .maths import weighted_sum
 from .names import Names
 
-KINDS = ("known", "look-alike", "far")
-# The terms that compare a row with others, for a row that has no others.
-ALONE = {"constant": 1, "typical agreement": 0}
 
-
-def log_ratios(terms: Terms, source: str, weights: Weights, xp: Any = np) -> dict[str, Any]:
-    """The log likelihood ratios (N,) of far against near rows, and of look-alikes against known.
-
-    `source` names where the `terms` come from. Where the photos are hard, the signs of a look-alike
-    are weak, and a fitted gain mutes them.
-    """
-    gain = 1 + xp.tanh(weighted_sum(terms, weights[f"{source}: gain"]))
-    return {
-        "far": weighted_sum(terms, weights[f"{source}: far"]),
-        "look-alike": gain * weighted_sum(terms, weights[f"{source}: look-alike"]),
-    }
-
-
-def kind_probabilities(
-    terms: Mapping[str, Terms], counted: Any, weights: Weights, xp: Any = np
-) -> Any:
-    """The probability (N, 3) of each of `KINDS`.
-
-    Far unknowns are told from near rows first, and look-alikes from the known among the near. So
-    far unknowns cannot raise the share of look-alikes, which would make known rows suspect.
+def log_ratio(kind: str, terms: Mapping[str, Terms], weights: Weights, xp: Any = np) -> Any:
+    """The log likelihood ratio (N,) of a ``far`` unknown or a ``look-alike``.
 
     Args:
-        terms: By their source: the names, the examples, or both in that order.
-        counted: How much each row (N,) counts toward the shares of the kinds.
+        terms: By their source: ``names``, ``examples`` or both.
     """
-    ratios, *others = (log_ratios(terms[source], source, weights, xp) for source in terms)
-    source = "both" if others else next(iter(terms))
-    if others:
-        by_name, by_example = weights["both: names"], weights["both: examples"]
-        ratios = {k: by_name[k] * ratios[k] + by_example[k] * others[0][k] for k in ratios}
-    start, growth = weights[f"{source}: prior"], weights[f"{source}: prior a row"]
-
-    def probability(kind: str, counted: Any) -> Any:
-        # The ratios err alike on all rows of one stream, so the prior grows with the rows.
-        rows = counted.sum(-1)
-        prior = xp.stack([start[side] + growth[side] * rows for side in ("known", kind)], -1)
-        logs = xp.stack([0 * ratios[kind], ratios[kind]], -1)
-        shares = estimate_shares(logs, counted, prior, xp)
-        return softmax(logs + xp.log(shares)[..., None, :], xp)[..., 1]
-
-    far = probability("far", counted)
-    near = 1 - far
-    look_alike = near * probability("look-alike", counted * near)
-    return xp.stack([near - look_alike, look_alike, far], -1)
+    ratio = 0
+    for source, own in terms.items():
+        found = weighted_sum(own, weights[f"{source}: {kind}"])
+        if gain := weights.get(f"{source}: {kind}, gain"):
+            # Where the classes do not separate the photos, the signs say little.
+            found = found * (1 + xp.tanh(weighted_sum(own, gain)))
+        ratio = ratio + found * (weights["both"][source] if len(terms) > 1 else 1)
+    return ratio
 
 
-def estimate_shares(logs: Any, counted: Any, prior: Any, xp: Any = np) -> Any:
-    """The share of each kind among rows with these log likelihoods (N, kinds).
+def estimate_share(ratio: Any, counted: Any, prior: tuple[Any, Any], xp: Any = np) -> Any:
+    """The share of the `counted` rows (N,) that are of the kind which a log `ratio` speaks for.
 
     This is the expectation-maximisation of Saerens, Latinne and Decaestecker (2002), with `prior`
-    rows added to each kind.
+    rows added to the other kind and to this one.
 
-    >>> logs = np.log([[1, 1e-9]] * 3 + [[1e-9, 1]])
-    >>> estimate_shares(logs, np.ones(4), np.array([0.5, 0.5])).round(2).tolist()
-    [0.7, 0.3]
+    >>> estimate_share(np.array([-20.0] * 3 + [20.0]), np.ones(4), (0.5, 0.5)).round(2).item()
+    0.3
     """
-    likelihoods = softmax(logs, xp)
-    shares = prior / prior.sum(-1)[..., None]
+    odds, rows = xp.exp(ratio.clip(-30, 30)), counted.sum(-1)[..., None]
+    share = prior[1] / sum(prior)
     for _ in range(SETTINGS.share_rounds):
-        evidence = (likelihoods @ shares[..., None])[..., 0]
-        counts = prior + shares * ((counted / evidence)[..., None, :] @ likelihoods)[..., 0, :]
-        shares = counts / counts.sum(-1)[..., None]
-    return shares
+        p = share * odds / (share * odds + 1 - share)
+        share = ((counted * p).sum(-1)[..., None] + prior[1]) / (rows + sum(prior))
+    return share
+
+
+def posterior(ratio: Any, counted: Any, xp: Any = np) -> Any:
+    """The probability (N,) of a kind of unknown, by Bayes' rule at its estimated share."""
+    rows = counted.sum(-1)[..., None]
+    known, unknown = (a + b * rows for a, b in (SETTINGS.known_prior, SETTINGS.unknown_prior))
+    share = estimate_share(ratio, counted, (known, unknown), xp)
+    odds = xp.exp(ratio.clip(-30, 30)) * share / (1 - share)
+    return odds / (1 + odds)
+
+
+def far_log_odds_of(fit: Any, deviation: Any, scale: float, xp: Any = np) -> Any:
+    """The log odds (N,) of a far unknown, for rows that are each judged alone."""
+    terms, weights = name_terms(fit, deviation, scale, xp), fitted_weights()["names: far"]
+    prior = float(np.log(SETTINGS.unknown_prior[0] / SETTINGS.known_prior[0]))
+    return prior + sum(weights[name] * term for name, term in terms.items())
 
 
 def far_log_odds(x: np.ndarray, names: Names) -> np.ndarray:
-    """The log likelihood ratio (N,) of a far unknown, for unit vectors each judged alone."""
-    fit = names.fits(x)
-    mean, deviation, best_word = names.against_words(x).T
-    match = Match(names.cosines(x).argmax(1), fit, fit, 0 * fit, (best_word - mean) / deviation)
-    terms = name_terms(match, names) | ALONE | {"classes": np.log(len(names.text))}
-    return weighted_sum(terms, fitted_weights()[f"{names.source}: far"])
+    """The same from unit vectors (N, D)."""
+    return far_log_odds_of(names.fits(x), names.against_words(x)[:, 1], names.scale)

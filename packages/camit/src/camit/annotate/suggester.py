@@ -7,16 +7,15 @@ Shapes: N rows, D dimensions, C classes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from .._shared.maths import unit
-from .._shared.openset import UNKNOWN, UNLABELLED, Names, OpenSet
-from ..naming.zero_shot import ZeroShot, trust_in_names
-from . import confidence
+from .._shared.openset import UNKNOWN, UNLABELLED, OpenSet
+from .._shared.threads import one_thread
+from ..naming.zero_shot import ZeroShot
 
 NO_CLASS = UNKNOWN  # a rater says that it is none of the classes
 _CONCENTRATIONS = np.geomspace(0.1, 1000, 9)
@@ -59,10 +58,13 @@ class Suggested(NamedTuple):
     margin: np.ndarray
 
 
+@one_thread()
 def suggest_labels(pool: Pool, seed: int = 0) -> Suggested:
     """A labelled row keeps its label, with a confidence of 1. The result is deterministic."""
-    p = _calibrated_probabilities(pool) + 1e-30
-    known = p[:, :-1].sum(1, keepdims=True)
+    p = _open_set_probabilities(pool) + 1e-30
+    labelled = pool.labels != UNLABELLED
+    p[~labelled, -1] = _without_excess(p[~labelled, -1])
+    known = 1 - p[:, -1:] + 1e-30
     in_period = p[:, :-1] * _lift(np.unique(pool.periods, return_inverse=True)[1], p[:, :-1])
     p[:, :-1] = known * in_period / in_period.sum(1, keepdims=True)
     for row, label in pool.ruled_out:
@@ -75,7 +77,6 @@ def suggest_labels(pool: Pool, seed: int = 0) -> Suggested:
     rows = np.arange(len(p))
     sure = p[rows, best]
     p[rows, best] = 0
-    labelled = pool.labels != UNLABELLED
     return Suggested(
         np.where(labelled, pool.labels, np.where(is_none, NO_CLASS, best)),
         np.where(labelled, 1, sure),
@@ -93,24 +94,25 @@ def review_order(suggested: Suggested, groups: np.ndarray) -> np.ndarray:
     return np.argsort(1 - (1 - suggested.margin) / turns, kind="stable")
 
 
-def _calibrated_probabilities(pool: Pool) -> np.ndarray:
-    """Probabilities (N, C + 1). A second fit, without some of the labels, calibrates them."""
-    p, power = _open_set_probabilities(pool) + 1e-30, 1.0
-    held = confidence.rows_to_hold_out(pool.labels, pool.groups)
-    if held.any():
-        blind = replace(pool, labels=np.where(held, UNLABELLED, pool.labels))
-        predicted = _open_set_probabilities(blind)[held, :-1] + 1e-30
-        power = confidence.best_power(predicted, pool.labels[held])
-    unknown, rest = p[:, -1], pool.labels == UNLABELLED
-    unknown[rest] = confidence.without_excess(unknown[rest])
-    return np.c_[(1 - unknown[:, None]) * softmax(power * np.log(p[:, :-1]), axis=1), unknown]
+def _without_excess(unknown: np.ndarray) -> np.ndarray:
+    """Lower the probabilities (N,) of "no class" on the rows that are given a class.
+
+    The model always allows for some look-alikes, which caps every confidence, and `camit accept`
+    needs higher ones. Here it is taken to miss at most as many as it finds, and one more.
+
+    >>> _without_excess(np.array([0.9] + [0.1] * 40))[:2].round(2).tolist()
+    [0.9, 0.05]
+    """
+    found = unknown > 0.5
+    missed = unknown[~found].sum()
+    return np.where(found, unknown, unknown * (found.sum() + 1) / max(missed, found.sum() + 1))
 
 
 def _open_set_probabilities(pool: Pool) -> np.ndarray:
     """Probabilities (N, C + 1). Without names, a class that has no label gets none."""
     x, labels = unit(pool.x, np.float32), pool.labels.copy()
     p = np.zeros((len(x), pool.classes + 1))
-    possible, names = np.arange(pool.classes), _usable_names(pool)
+    possible, names = np.arange(pool.classes), pool.names.for_open_set() if pool.names else None
     if names is None:
         possible, labels[labels >= 0] = np.unique(labels[labels >= 0], return_inverse=True)
     if not len(possible):
@@ -118,16 +120,6 @@ def _open_set_probabilities(pool: Pool) -> np.ndarray:
     model = OpenSet(len(possible), [x.shape[1]], names)
     p[:, [*possible, -1]] = model.fit(x, labels, pool.groups)
     return p
-
-
-def _usable_names(pool: Pool) -> Names | None:
-    """The names, unless every class has labels and the labels contradict the names."""
-    if pool.names is None:
-        return None
-    x, labels = pool.x[pool.labels >= 0], pool.labels[pool.labels >= 0]
-    if len(np.unique(labels)) == pool.classes and not trust_in_names(pool.names.logits(x), labels):
-        return None
-    return pool.names.for_open_set()
 
 
 def _lift(periods: np.ndarray, p: np.ndarray) -> np.ndarray:

@@ -14,12 +14,13 @@ from .._shared.names import name_key
 from .._shared.results import ResultTable, percent
 from .._shared.shell import command_line
 from .._shared.vision.embedder import Embedder
-from ..dataset import suggestions, verdicts
+from ..dataset import suggestions
 from ..dataset.boxes import Box, boxes
 from ..dataset.catalog import Catalog
 from ..dataset.features import Features, embed_boxes, embed_names, reads_text
 from ..dataset.samples import pictures_of
-from ..dataset.suggestions import NONE, Suggestion
+from ..dataset.suggestions import Suggestion
+from ..dataset.verdicts import NONE
 from ..listing import Listing
 from ..stages.stage import Stage
 
@@ -114,7 +115,6 @@ class Suggest(Stage):
                 for i in order
             ),
         )
-        verdicts.settle_all(catalog)
         if self.classes:
             suggestions.remember_classes(catalog, self.classes)
         config = {"encoder": embedder.name, "classes": len(classes), "seed": self.seed}

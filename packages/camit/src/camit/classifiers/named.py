@@ -14,9 +14,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._shared.openset.constants import fitted_weights
-from .._shared.openset.maths import weighted_sum
-from .._shared.openset.unknown import ALONE
+from .._shared.openset.unknown import far_log_odds_of
 from ..naming.zero_shot import ZeroShot, trust_in_names
 from .kernel_ridge import KernelRidge
 
@@ -70,13 +68,7 @@ class Naming:
         cosines, words = (normalize(x) @ torch.tensor(text).T for text in (names.text, names.words))
         mean, deviation = words.mean(1), words.std(1, correction=0)
         fit = (cosines.amax(1) - mean) / deviation
-        terms = {
-            **ALONE,
-            "lead over words": fit - (words.amax(1) - mean) / deviation,
-            "fit of a broad name": torch.tensor(names.broad()).float()[cosines.argmax(1)]
-            * fit.clamp(min=0),
-        }
-        return torch.sigmoid(weighted_sum(terms, fitted_weights()[f"{names.source}: far"]))
+        return torch.sigmoid(far_log_odds_of(fit, deviation, names.scale, torch))
 
     def _logits(self, x: Tensor) -> tuple[Tensor, Tensor]:
         logits = self._names.scale * normalize(x) @ torch.tensor(self._names.text).T

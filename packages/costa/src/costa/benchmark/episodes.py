@@ -63,7 +63,7 @@ class Episode:
         task = self.task
         digest = hashlib.sha256(task.prototypes.tobytes() + self.stream.truth.tobytes())
         digest.update(repr((task.scale, task.vocabulary is None)).encode())
-        for array in (task.examples, task.reject_examples, task.plain_text):
+        for array in (task.examples, task.reject_examples):
             digest.update(b"" if array is None else array.tobytes())
         for start in range(0, len(self), _DIGEST_ROWS):
             batch = self.batch(start, start + _DIGEST_ROWS)
@@ -113,7 +113,6 @@ def unlist_half(task: Task, labels: np.ndarray, seed: int) -> tuple[Task, np.nda
         task,
         names=[task.names[i] for i in listed],
         text=only(task.text, listed),
-        plain_text=only(task.plain_text, listed),
         examples=only(task.examples, shown),
         example_appearance=only(task.example_appearance, shown),
         example_labels=renumbered[task.example_labels[shown]],

@@ -222,7 +222,7 @@ class Setup:
         described = read_descriptions(Path(self.descriptions), names) if self.descriptions else None
         return {
             "text": text_prototypes(self.embedder, names, templates, described),
-            "wording": Wording(templates, bool(described) or templates != list(DEFAULT_TEMPLATES)),
+            "wording": Wording(templates),
         }
 
     def _examples(self, known: ImageSet, names: list[str]) -> list[Example]:

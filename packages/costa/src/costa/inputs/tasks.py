@@ -10,12 +10,11 @@ import numpy as np
 from .._shared.errors import InputError
 from .._shared.names import name_key
 from .._shared.vision.embedder import Embedder
-from ..names import DEFAULT_TEMPLATES, UNKNOWN_NAME
+from ..names import UNKNOWN_NAME
 from ..task import Task
 from .examples import check_example_count
 from .image_sets import as_raw, noise_embeddings
-from .prompts import text_prototypes
-from .vocabulary import Vocabulary
+from .vocabulary import SHIPPED_SCALE, Vocabulary, is_by_default_encoder, shipped, shipped_everyday
 
 
 class Example(NamedTuple):
@@ -32,12 +31,10 @@ class Wording:
 
     Attributes:
         templates: The prompts behind the classes' text, if it was embedded here.
-        has_own_prompts: Whether that text holds more than each name in the plain prompt.
         reject_text: Embeddings of the names of things to reject.
     """
 
     templates: Sequence[str] = ()
-    has_own_prompts: bool = False
     reject_text: np.ndarray | None = None
 
 
@@ -98,8 +95,8 @@ def build_task(
         parts["vocabulary"] = _of_width(words.everyday, text, embedder.name)
         parts["nouns"] = _of_width(words.nouns, text, embedder.name)
         parts["logit_scale"] = embedder.logit_scale
-        if wording.has_own_prompts:
-            parts["plain_text"] = text_prototypes(embedder, names, DEFAULT_TEMPLATES)
+    elif text is not None and is_by_default_encoder(text):
+        parts |= {"vocabulary": shipped_everyday, "nouns": shipped, "logit_scale": SHIPPED_SCALE}
     if (vocabulary := supply.vocabulary) is not None and text is not None:
         parts["nouns"] = parts["vocabulary"] = _of_width(lambda: vocabulary, text, "The vocabulary")
     task = Task(

@@ -19,6 +19,9 @@ from ..names import DEFAULT_TEMPLATES, fill
 _FOLDER = Path(__file__).with_name("words")
 # Rounding the shipped embeddings to bytes costs less than this; other weights come nowhere near.
 _SAME_WEIGHTS = 0.999
+# Its prompts have a cosine of 0.6 or more to their centre, and another encoder's of about 0.
+_SAME_SPACE = 0.4
+SHIPPED_SCALE = 112.7
 
 
 @cache
@@ -28,9 +31,20 @@ def _words() -> list[str]:
 
 
 @cache
-def _shipped() -> np.ndarray:
+def shipped() -> np.ndarray:
+    """All the words, as the default encoder embeds them."""
     arrays = read_arrays(_FOLDER / "siglip2-base.npz")
     return unit(arrays["mean"] + arrays["step"] * arrays["codes"])
+
+
+def shipped_everyday() -> np.ndarray:
+    return shipped()[: len(everyday_words())]
+
+
+def is_by_default_encoder(text: np.ndarray) -> bool:
+    """Whether the default encoder made this text (C, D). All its prompts point much one way."""
+    centre = unit(shipped().mean(0))
+    return text.shape[1] == len(centre) and bool((unit(text) @ centre).mean() > _SAME_SPACE)
 
 
 class Vocabulary:
@@ -49,16 +63,16 @@ class Vocabulary:
 
     def at_hand(self) -> tuple[list[str], np.ndarray]:
         """As many words as can be had quickly, and their embeddings."""
-        text = _shipped() if self._is_shipped() else self.everyday()
+        text = shipped() if self._is_shipped() else self.everyday()
         return _words()[: len(text)], text
 
     def _first(self, count: int) -> np.ndarray:
-        return _shipped()[:count] if self._is_shipped() else self._embed(count)
+        return shipped()[:count] if self._is_shipped() else self._embed(count)
 
     def _is_shipped(self) -> bool:
         """By what the weights make of one word, so a copy under any name or format is known."""
         (probe,) = self._embed(1)
-        return probe.shape == _shipped()[0].shape and bool(probe @ _shipped()[0] > _SAME_WEIGHTS)
+        return probe.shape == shipped()[0].shape and bool(probe @ shipped()[0] > _SAME_WEIGHTS)
 
     def _embed(self, count: int) -> np.ndarray:
         words = _words()[:count]

@@ -18,6 +18,7 @@ METHODS = {
     "adaneg": "adaneg.AdaNeg",
     "tda": "tda.TDA",
     "dpe": "dpe.DPE",
+    "stata": "stata.StatA",
     "costa": "costa.Costa",
     "costa-plus": "plus.CostaPlus",
     "fixed-threshold": "fixed_threshold.FixedThreshold",

@@ -26,7 +26,11 @@ MOST_BATCHES_BETWEEN_FITS = 64
 # The whole range of `strictness` moves the threshold by so much, in log odds of "unknown".
 STRICTNESS_RANGE = 8.0
 # The `level` that goes with `VIT_B_BACKGROUND`.
-VIT_B_LEVEL = 0.26
+VIT_B_LEVEL = 0.25
+# ViT-B's width, and a mean cosine between images and names that it stays above.
+VIT_B_WIDTH, VIT_B_FLOOR = 512, 0.13
+# Under this `OpenSet.separation`, the user is told that the names say little.
+LEAST_SEPARATION = 0.0
 # More views are drawn, twice as many each time, while the top class is less likely than this.
 DOUBT = 0.85
 FIRST_VIEWS = 8
@@ -68,6 +72,8 @@ class CostaPlus(Method):
 
     def step(self, batch: Batch) -> Answers:
         joined, events = self._read(batch)
+        if not self.memory_.seen_:
+            self._check_scale(batch)
         self.passes_ += len(batch)
         most = memory.SIZE // 2
         starts = range(0, len(batch), most)
@@ -100,6 +106,23 @@ class CostaPlus(Method):
 
     def encoder_passes(self, classes: int) -> float:
         return (self.views - 1) / 4
+
+    @property
+    def names_say_little(self) -> bool:
+        """Whether the best name fits the images so far hardly better than the second best does."""
+        model = self._hindsight or self._model
+        return bool(self._names and model and model.separation < LEAST_SEPARATION)
+
+    def _check_scale(self, batch: Batch) -> None:
+        """Refuse cosines that are plainly not ViT-B's, where nothing else gives their scale."""
+        names = self._names
+        if names is None or names.words is not None or self.level:
+            return
+        if self._widths[0] != VIT_B_WIDTH and names.cosines(batch.features).mean() < VIT_B_FLOOR:
+            raise InputError(
+                "These embeddings are neither SigLIP 2's nor on the scale of OpenAI's ViT-B, so "
+                f"costa-plus cannot tell a good fit. Name their {argument('encoder')}."
+            )
 
     def _learn(self, joined: np.ndarray, events: np.ndarray) -> np.ndarray:
         """Remember images, and return their probabilities (B, C + 1)."""
@@ -207,10 +230,9 @@ def names_of(task: Task, level: float = 0) -> Names | None:
     """Return a task's class names as the open-set model takes them, if it has names."""
     if task.text is None:
         return None
-    plain = None if task.plain_text is None else unit(task.plain_text)
     if level:
         mean, deviation = VIT_B_BACKGROUND
         background = mean + level - VIT_B_LEVEL, deviation
-        return Names(task.prototypes, task.scale, None, plain, background)
+        return Names(task.prototypes, task.scale, None, background)
     words = unit(task.vocabulary().astype(np.float32)) if task.vocabulary else None
-    return Names(task.prototypes, task.scale, words, plain)
+    return Names(task.prototypes, task.scale, words)
