@@ -20,9 +20,7 @@ import camit
 import costa
 import qisk
 from camit.collect.synthetic import write_cars
-from camit.dataset.verdicts import Verdict, record
 from camit.encoders import moco, presets
-from camit.pipeline.opening import open_catalog
 
 TRAINING = {"method": "moco", "preset": "tiny", "batch_size": 4, "epochs": 2, "precision": "fp32"}
 SMALLEST = replace(presets.PRESETS["tiny"], vit=(16, 8, 8, 1, 2), projector=(8, 4))
@@ -67,8 +65,7 @@ def write_camit():
     run("camit", "init", "ds")
     camit.import_photos("ds", write_cars(Path("ds"), per_cell=2, years=[2014], size=16))
     camit.split("ds")
-    with open_catalog(Path("ds")) as catalog:
-        record(catalog, "a", [Verdict(1, "synthetic saloon", False, "bus", "audit")])
+    camit.give_verdicts("ds", {1: "bus"}, rater="a")
     camit.export("ds", "export", keep_faces=True)
     x = np.tile(np.eye(4, dtype="f4")[:2], (12, 1)) + np.random.default_rng(0).normal(
         0, 0.1, (24, 4)
@@ -118,13 +115,6 @@ def write_camit():
         Path(name).write_text(
             json.dumps(json.loads(Path(name).read_text()) | {key: value}, indent=1)
         )
-
-
-def write_camit_2():
-    """Run it in a copy of format 1. It rewrites the catalogue and the model, and nothing else."""
-    with open_catalog("ds") as catalog:
-        record(catalog, "b", [Verdict(1, "synthetic saloon", True, None, "audit")])
-    write_camit_3()
 
 
 def write_camit_3():

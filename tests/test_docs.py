@@ -92,7 +92,8 @@ def test_the_readme_s_commands_run(command, hub):
     )
     for words in examples(ROOT / "README.md"):
         # The papers' benchmarks are too long to run here. test_clip.py and test_bench.py run them.
-        if words[:2] not in (["costa", "run"], ["qisk", "bench"]):
+        # The review serves until it is stopped.
+        if words[:2] not in (["costa", "run"], ["qisk", "bench"], ["costa", "review"]):
             command(*words)
     assert sorted(path.name for path in Path().glob("*.html")) == [
         "ageing.html",

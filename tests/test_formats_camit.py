@@ -89,3 +89,18 @@ def test_a_stored_model_learns_only_what_it_lacks():
     again = camit.Model.load("again.npz")
     assert (again.classifier.count_, again.update("features.npz")) == (24, [])
     assert again.predict_embeddings(np.eye(4)) == model.predict_embeddings(np.eye(4))
+
+
+def test_no_decision_changes_when_verdicts_become_a_log():
+    """The sample has 330 random verdicts, passes, withdrawals and rulings by four raters."""
+    shutil.copy(Path(__file__).with_name("formats") / "4/before-the-log/catalog.sqlite", "ds")
+
+    def decisions():
+        with closing(sqlite3.connect("ds/catalog.sqlite")) as database:
+            query = "SELECT id, label, labelled_by, dropped, disputed FROM boxes"
+            return database.execute(query).fetchall()
+
+    before = decisions()
+    audit, _ = camit.summarise_verdicts("ds").results
+    assert (audit["boxes"], audit["ties"], audit["accuracy"]) == (48, 5, 16 / 43)
+    assert decisions() == before

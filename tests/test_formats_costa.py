@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from stored_samples import check_newer_and_torn, column, stored  # noqa: F401 (a fixture)
 
 from costa.classify.export.folders import arrange
@@ -40,7 +41,7 @@ def test_what_version_1_learned_and_answered_goes_on(command):
     command("costa", "classify", "first.npz", "--state", "costa-state.npz", "--out", "l.csv")
     assert column("l.csv", "label") == old["answered_labels"]
     assert column("l.csv", "closest") == ["fox", "owl"] * 10
-    new = load_state(Path("costa-state.npz"), kind="costa classifier state", version=3)
+    new = load_state(Path("costa-state.npz"), kind="costa classifier state", version=4)
     remembered = [state["learned"]["memory_"] for state in (old, new)]
     np.testing.assert_array_equal(remembered[0]["features_"][:20], remembered[1]["joined_"][:20])
     assert remembered[1]["seen_"] == 20
@@ -59,8 +60,9 @@ def test_version_2_with_a_second_view_and_a_correction(command):
     assert labels[0:6:2] == ["barn owl"] * 3
 
 
-def test_version_3_with_a_fixed_camera_and_checks(command):
-    folder = Path(__file__).with_name("formats") / "3/costa-3"
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_fixed_camera_and_checks(command, version):
+    folder = Path(__file__).with_name("formats") / f"{version}/costa-{version}"
     shutil.copytree(folder, ".", dirs_exist_ok=True)
     for flags in ([], ["--second-pass"]):
         command("costa", "classify", "camera.npz", "--state", "state.npz", *flags)

@@ -7,18 +7,16 @@ import krippendorff
 import numpy as np
 import pytest
 import requests
-from hypothesis import given
-from hypothesis import strategies as st
 from statsmodels.stats.inter_rater import fleiss_kappa
 from statsmodels.stats.proportion import proportion_confint
 
 import camit
+from camit._shared.review.log import Entry
 from camit.dataset import suggestions
-from camit.dataset.judgement import Stance, weigh
 from camit.dataset.suggestions import Suggestion
-from camit.dataset.verdicts import Verdict, record, settle_all, shown_label
+from camit.dataset.verdicts import record, settle_all, shown_label
 from camit.pipeline.opening import open_catalog
-from camit.review.queues import Queues
+from camit.review.source import Crops
 from camit.review.verdicts import summary
 
 pytestmark = pytest.mark.slow
@@ -28,32 +26,44 @@ pytestmark = pytest.mark.slow
 def serve(dataset, spawn):
     def start():
         process = spawn("review", dataset, "--port", 0, stderr=subprocess.PIPE, text=True)
-        return process, re.search(r"http://\S+", process.stderr.readline())[0]
+        url = re.search(r"http://\S+", process.stderr.readline())[0]
+        return process, url, f"{url}api/{Crops(dataset).identity}/"
 
     return start
+
+
+def give(rater, wrong, boxes, queue, correction=None):
+    """Flag those of `boxes` that are in `wrong`, and finish their page."""
+    with open_catalog("ds") as catalog:
+        shown = {str(box): shown_label(catalog, box) for box in boxes}
+        kind = "ruling" if queue == "dispute" else "verdict"
+        flags = [
+            Entry(b, rater, kind, x, correction, queue) for b, x in shown.items() if int(b) in wrong
+        ]
+        record(catalog, [*flags, *(Entry(b, rater, "pass", x, x, queue) for b, x in shown.items())])
+
+
+def step(rater, box, shown, label):
+    change = {"subject": str(box), "kind": "verdict", "shown": shown, "label": label}
+    return {
+        "rater": rater,
+        "queue": "audit",
+        "tab": rater,
+        "number": box,
+        "since": 0,
+        "changes": [change],
+    }
 
 
 def test_the_majority_sets_the_label_and_the_summary_matches_statsmodels(dataset, sql, command):
     labels = dict(sql("SELECT id, label FROM boxes"))
     wrong = {1: "abc", 2: "ab", 3: "a", 4: "bc", 5: "abc", 6: "abc", 7: "abc", 8: "ab"}
+    for rater in "abc":
+        flagged = [box for box, raters in wrong.items() if rater in raters]
+        give(rater, flagged, [2, 3], "audit", "bus")
+        give(rater, flagged, [1, *range(4, 61)], "audit")
+    give("a", [100], [100], "doubt")
     with open_catalog(dataset) as catalog:
-        for rater in "abc":
-            flags = {box: rater in wrong.get(box, "") for box in range(1, 61)}
-            record(
-                catalog,
-                rater,
-                [
-                    Verdict(
-                        box,
-                        labels[box],
-                        not flag,
-                        "bus" if flag and box in (2, 3) else None,
-                        "audit",
-                    )
-                    for box, flag in flags.items()
-                ],
-            )
-        record(catalog, "a", [Verdict(100, labels[100], False, None, "doubt")])
         found = summary(catalog)
     audit, everything = found.results
     assert (audit["boxes"], everything["boxes"], audit["accuracy"]) == (60, 61, 53 / 60)
@@ -70,26 +80,21 @@ def test_the_majority_sets_the_label_and_the_summary_matches_statsmodels(dataset
         ("bus", "raters: a", None),  # two passed pages do not outweigh a correction
     ]
     assert "53 of 60 labels" in found.summary
-    assert "Disputed: 1." in command("camit", "status", "ds").out
-    with pytest.warns(UserWarning, match="disagree on 1 box"):
+    assert "Disputed: 4." in command("camit", "status", "ds").out
+    with pytest.warns(UserWarning, match="disagree on 4 box"):
         camit.export("ds", "out", keep_faces=True)
-    assert "disagree on 1 box" in Path("out/README.md").read_text()
+    assert "disagree on 4 box" in Path("out/README.md").read_text()
 
 
 def test_five_clients_and_a_kill_lose_no_verdict(serve, sql):
-    process, url = serve()
+    process, _, api = serve()
     labels, confirmed = dict(sql("SELECT id, label FROM boxes")), []
 
     def client(rater):
         for box, label in labels.items():
             try:
-                reply = requests.post(
-                    f"{url}api/verdicts",
-                    json={
-                        "rater": rater,
-                        "verdicts": [{"box": box, "shown": label, "correct": box % 2 == 0}],
-                    },
-                )
+                verdict = step(rater, box, label, None if box % 2 else label)
+                reply = requests.post(f"{api}steps", json=verdict)
             except requests.RequestException:
                 return
             assert reply.status_code == 200
@@ -100,58 +105,32 @@ def test_five_clients_and_a_kill_lose_no_verdict(serve, sql):
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(client, "abcde"))
     assert 150 <= len(confirmed) < 200
-    assert set(confirmed) <= set(sql("SELECT rater, box, correct FROM verdicts"))
+    assert set(confirmed) <= set(sql("SELECT rater, box, label IS shown FROM log"))
 
 
 def test_other_hosts_origins_and_files_are_refused(serve, sql):
     sql("UPDATE boxes SET dropped = 'content' WHERE id = 2")
-    _, url = serve()
-    assert requests.get(f"{url}photo/1").content[:2] == b"\xff\xd8"
+    _, url, api = serve()
+    assert requests.get(f"{api}picture/1").content[:2] == b"\xff\xd8"
     assert requests.get(url, headers={"Host": "evil.example"}).status_code == 403
-    assert (
-        requests.post(
-            f"{url}api/verdicts", json={}, headers={"Origin": "http://evil.example"}
-        ).status_code
-        == 403
-    )
-    for path in (
-        "photo/2",
-        "photo/999",
-        f"photo/{10**30}",
-        "photo/..%2Fcatalog.sqlite",
-        "catalog.sqlite",
-        "docs",
-    ):
-        assert requests.get(url + path).status_code == 404
-    stale = {"rater": "a", "verdicts": [{"box": 1, "shown": "another", "correct": True}]}
-    assert requests.post(f"{url}api/verdicts", json=stale).status_code == 409
+    foreign = {"Origin": "http://evil.example"}
+    assert requests.post(f"{api}steps", json={}, headers=foreign).status_code == 403
+    for box in (2, 999, 10**30):
+        assert requests.get(f"{api}picture/{box}").json() == {"detail": "There is no such box."}
+    for address in (f"{api}picture/..%2Fcatalog.sqlite", f"{url}catalog.sqlite", f"{url}docs"):
+        assert requests.get(address).status_code == 404
+    assert requests.post(f"{api}steps", json=step("a", 1, "another", "another")).status_code == 409
 
 
 def test_a_token(serve, refused, monkeypatch):
     assert "CAMIT_REVIEW_TOKEN" in refused("camit", "review", "ds", "--host", "0.0.0.0")
     monkeypatch.setenv("CAMIT_REVIEW_TOKEN", token := "a-long-enough-secret")
-    _, url = serve()
+    _, url, api = serve()
     session = requests.Session()
     for typed, status in (("wrong", 401), (token, 200)):
-        assert session.get(f"{url}photo/1").status_code == 401
+        assert session.get(f"{api}picture/1").status_code == 401
         assert session.post(f"{url}api/login", json={"token": typed}).status_code == status
-    assert session.get(f"{url}photo/1").status_code == 200
-
-
-def give(rater, wrong, boxes, queue, correction=None):
-    """Finish a page of `boxes`, on which those in `wrong` are flagged."""
-    with open_catalog("ds") as catalog:
-        page = [
-            Verdict(
-                b,
-                shown_label(catalog, b),
-                b not in wrong,
-                correction if b in wrong else None,
-                queue,
-            )
-            for b in boxes
-        ]
-        return record(catalog, rater, page)
+    assert session.get(f"{api}picture/1").status_code == 200
 
 
 def test_agreement_is_over_the_boxes_that_both_saw_and_the_audit_stays_blind(dataset):
@@ -175,30 +154,11 @@ def test_agreement_is_over_the_boxes_that_both_saw_and_the_audit_stays_blind(dat
     assert camit.summarise_verdicts("ds").results[0] == audit
 
 
-def test_a_client_that_names_no_version_never_passes_over_a_correction(dataset, sql):
-    give("a", [1], [1], None, "bus")
-    assert give("a", [], range(1, 7), "cell") == [1]
-    assert give("a", [1], range(1, 7), "cell") == [1]
-    assert give("a", [], [1], "cell") == [1]
-    assert sql("SELECT label, queue FROM boxes JOIN verdicts ON id = box WHERE id = 1") == [
-        ("bus", "cell")
-    ]
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from(["van", "bus", "taxi", None]), st.booleans()), max_size=6)
-)
-def test_no_correction_is_overruled_in_silence_by_passes(views):
-    stances = [
-        Stance(str(i), label, looked or label != "van") for i, (label, looked) in enumerate(views)
-    ]
-    outcome = weigh("van", stances)
-    assert outcome == weigh("van", stances[::-1])
-    deliberate = {stance.label for stance in stances if stance.deliberate}
-    if len(deliberate) == 1:
-        assert outcome.label in deliberate or (None in deliberate and outcome.disputed)
-    if len({stance.label for stance in stances}) == 1:
-        assert (outcome.label, outcome.disputed) == (stances[0].label, False)
+def test_a_pass_never_replaces_a_correction(dataset, sql):
+    give("a", [1], [1], "doubt", "bus")
+    for rater in "abc":
+        give(rater, [], range(1, 7), "cell")
+    assert sql("SELECT label, disputed FROM boxes WHERE id = 1") == [("bus", 1)]
 
 
 def suggest(**by_box):
@@ -213,13 +173,12 @@ def test_a_suggestion_that_was_ruled_wrong_returns_with_another(dataset, sql):
     sql("UPDATE boxes SET given = NULL WHERE id = 1")
     for name in ("van", "bus", "taxi"):
         suggest(b1=name)
-        with open_catalog("ds") as catalog:
-            assert Queues(catalog).progress(catalog, "a")["queues"]["suggest"]["done"] == 0
+        assert [card.parts[0].label for card in Crops(dataset).cards("a", "suggest", 0)] == [name]
         assert sql(
             "SELECT suggested, label, place IS NULL FROM suggestions, boxes WHERE id = box"
         ) == [(name, None, 0)]
-        give("a", [], [1], None)
-        give("b", [1], [1], None)
+        give("a", [], [1], "suggest")
+        give("b", [1], [1], "suggest")
         give("c", [1], [1], "dispute")
 
 

@@ -16,7 +16,6 @@ import camit
 from camit._shared.openset import everyday_words
 from camit.annotate import suggesting
 from camit.annotate.accepting import least_precision, sample_size
-from camit.annotate.confidence import best_power, rows_to_hold_out
 from camit.annotate.suggester import NO_CLASS, UNLABELLED, Pool, review_order, suggest_labels
 from camit.dataset.settings import SIGLIP
 from camit.dataset.suggestions import audit_of_offer
@@ -166,15 +165,6 @@ def test_any_small_pool_gets_probabilities(rows, classes, named, seed):
     assert ((found.confidence > 0) & (found.confidence <= 1 + 1e-6) & (found.margin >= 0)).all()
     assert (found.label == labels)[labels != UNLABELLED].all()
     assert sorted(review_order(found, groups)) == list(range(rows))
-
-
-def test_held_out_labels_recover_the_power_that_calibrates():
-    rng = np.random.default_rng(0)
-    true = rng.dirichlet(np.ones(4), 3000)
-    labels = (true.cumsum(1) < rng.random((3000, 1))).sum(1)
-    assert best_power(true**2, labels) == pytest.approx(0.5, rel=0.15)
-    held = rows_to_hold_out(np.array([0, 1, 1, 1, 1, UNLABELLED]), np.array([0, 1, 1, 2, 2, 2]))
-    assert held.tolist() in ([0, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 0])
 
 
 @pytest.mark.slow

@@ -76,6 +76,7 @@ ResolutionOption = Annotated[
     int | None,
     typer.Option(min=16, max=2048, help="Input size in pixels, if not the encoder's own."),
 ]
+PortOption = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any that is free.")]
 DemoFolderOption = Annotated[Path, typer.Option(metavar="DIR", help="Where the demo writes.")]
 
 

@@ -15,7 +15,8 @@ from .._shared.tables.dates import parse_date
 from ..dataset.boxes import Box, boxes, labelled
 from ..dataset.features import Features
 from ..dataset.periods import month_of
-from ..dataset.suggestions import NONE, all_suggestions
+from ..dataset.suggestions import all_suggestions
+from ..dataset.verdicts import NONE
 from ..pipeline.opening import open_catalog
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .._shared import cli
-from .._shared.cli import DeviceOption, SeedOption
+from .._shared.cli import DeviceOption, PortOption, SeedOption
 from .._shared.console import say
 from .._shared.outputs import check_kind, table_with
 from .._shared.results import ResultTable, percent
@@ -49,16 +49,19 @@ def review(
     host: Annotated[
         str, typer.Option(help="Any but loopback needs CAMIT_REVIEW_TOKEN.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
+    port: PortOption = 8765,
 ) -> None:
     """Check suggestions and labels on a local web page, alone or with other raters.
 
     Example: camit review ds
     """
     check("fastapi", "build")
-    from ..review.server import serve
+    from .._shared.guard import token_for
+    from .._shared.review.server import serve
+    from ..review.source import TOKEN, Crops
 
-    serve(dataset, host, port)
+    token = token_for(host, TOKEN)
+    serve(Crops(dataset), host, port, token)
 
 
 @reporting()

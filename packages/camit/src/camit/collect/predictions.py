@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._shared.tables import NumberStyle, Row, Table, clean_name, open_table
 from .._shared.vision.images import Corners
-from ..dataset.suggestions import NONE
+from ..dataset.verdicts import NONE
 
 # The predicted year is a guess about the object, and never becomes a photo's date.
 _NEEDED = ("item", "label", "confidence")

@@ -16,8 +16,7 @@ LABELLED = "boxes.label IS NOT NULL"
 FOR_TESTING = "split = 'test'"
 CREDIT = ("url", "owner", "licence", "title", "tags", "taken", "uploaded", "date")
 # A model gave the label, and no rater has confirmed it.
-_BY_MODEL = """(labelled_by GLOB 'model: *' OR labelled_by GLOB 'models: *')
-    AND NOT EXISTS (SELECT 1 FROM verdicts WHERE box = boxes.id AND correct AND shown = label)"""
+_BY_MODEL = "(labelled_by GLOB 'model: *' OR labelled_by GLOB 'models: *') AND vouched IS NULL"
 _SELECT = f"""
     SELECT boxes.id, path, x1, y1, x2, y2, width, height, label, year, "group", split, photo,
            faces, score, proposed, date, {_BY_MODEL}

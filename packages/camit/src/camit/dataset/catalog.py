@@ -18,7 +18,7 @@ from .settings import FILE as SETTINGS
 FILE = "catalog.sqlite"
 _APPLICATION_ID = 0x43614D54  # "CaMT"
 # File i takes the schema from version i to i + 1. Add to the list; never edit a released file.
-_MIGRATIONS = ("schema.sql", "schema-2.sql")
+_MIGRATIONS = ("schema.sql", "schema-2.sql", "schema-3.sql")
 _EARLIER_DEFAULTS = "earlier defaults"
 _OLDEST_SQLITE = (3, 35)  # for RETURNING and DROP COLUMN
 _PAGE_ROWS = 4096

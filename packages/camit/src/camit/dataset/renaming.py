@@ -6,14 +6,13 @@ from collections.abc import Mapping
 
 from .catalog import Catalog
 from .rules import judge
-from .suggestions import NONE, listed_classes, remember_classes
-from .verdicts import settle_all
+from .suggestions import listed_classes, remember_classes
+from .verdicts import NONE, settle_all
 
+RENAMINGS = "renamings"  # the note that counts them, by which a review sees that labels changed
 # Where a label that was judged is stored, and where a class is named; each by its box's column.
-_JUDGED = (("verdicts", "shown", "box"), ("rulings", "shown", "box"), ("boxes", "rejected", "id"))
+_JUDGED = (("log", "shown", "box"), ("boxes", "rejected", "id"))
 _NAMED = (
-    ("verdicts", "correction"),
-    ("rulings", "correction"),
     ("boxes", "corrected"),
     ("boxes", "accepted"),
     ("suggestions", "suggested"),
@@ -38,11 +37,7 @@ def rename_class(catalog: Catalog, old: str, new: str) -> int:
     for column in ("given", "proposed", "agreed"):
         catalog.execute(f"UPDATE boxes SET {column} = ? WHERE {column} = ?", (new, old))
     follow_renames(catalog, {old: new})
-    # After a merge, a correction from one of the two names to the other confirms the label.
-    for table in ("verdicts", "rulings"):
-        catalog.execute(
-            f"UPDATE {table} SET correct = 1, correction = NULL WHERE correction = shown"
-        )
+    catalog.set_note(RENAMINGS, (catalog.note(RENAMINGS) or 0) + 1)
     if old in (listed := listed_classes(catalog)):
         renamed = (new if name == old else name for name in listed)
         remember_classes(catalog, list(dict.fromkeys(renamed)))
@@ -89,14 +84,20 @@ def follow_renames(catalog: Catalog, renamed: Mapping[str, str]) -> None:
     def new_name(column: str) -> str:
         return f"(SELECT value FROM json_each(:names) WHERE key = {column})"
 
+    def follows(column: str, box: str) -> str:
+        """A box that got another label than the rest of its class was corrected, not renamed."""
+        present = f"(SELECT given FROM boxes AS own WHERE own.id = {box})"
+        return f"{new_name(column)} = coalesce({present}, {new_name(column)})"
+
     names = {"names": json.dumps(renamed)}
+    catalog.execute(
+        f"UPDATE log SET label = {new_name('label')} WHERE {new_name('label')} IS NOT NULL "
+        f"AND (label <> shown OR {follows('shown', 'log.box')})",
+        names,
+    )
     for table, column, box in _JUDGED:
-        present = f"(SELECT given FROM boxes AS own WHERE own.id = {table}.{box})"
-        catalog.execute(
-            f"UPDATE {table} SET {column} = {new_name(column)} "
-            f"WHERE {new_name(column)} = coalesce({present}, {new_name(column)})",
-            names,
-        )
+        where = follows(column, f"{table}.{box}")
+        catalog.execute(f"UPDATE {table} SET {column} = {new_name(column)} WHERE {where}", names)
     for table, column in _NAMED:
         catalog.execute(
             f"UPDATE OR REPLACE {table} SET {column} = {new_name(column)} "

@@ -42,7 +42,7 @@ class Row(TypedDict):
 def rows(catalog: Catalog, *, dropped: bool) -> Iterator[Row]:
     waiting = catalog.execute(
         """SELECT box FROM suggestions
-        WHERE place IS NOT NULL AND box NOT IN (SELECT box FROM verdicts WHERE shown = suggested)
+        WHERE place IS NOT NULL AND box NOT IN (SELECT id FROM boxes WHERE judged)
         ORDER BY place"""
     )
     places = {box: place for place, (box,) in enumerate(waiting)}

@@ -9,8 +9,8 @@ from .._shared.results import ResultTable
 from ..listing import Listing
 from .boxes import FOR_TESTING, JOINED, KEPT, LABELLED
 from .catalog import Catalog
-from .reviewing import count_disputes
 from .rules import Table
+from .verdicts import disputes
 
 _SHOWN_REASONS = 40
 _TERMS = {"boxes": "A box is one object in a photo, or the whole photo before detection."}
@@ -54,7 +54,7 @@ def status(catalog: Catalog) -> Listing[StageCount]:
     )
     if counts["suggested"]:
         note += f" {counts['suggested']:,} more have only a suggestion."
-    if disputed := count_disputes(catalog):
+    if disputed := len(disputes(catalog)):
         note += f" Disputed: {disputed:,}. Settle them in `camit review`."
     not_run = {stage.name for stage in catalog.plan.stages if stage.unit}
     not_run -= {result["stage"] for result in results}

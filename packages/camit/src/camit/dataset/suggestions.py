@@ -3,23 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from .._shared.review.log import Entry, ruling
 from .._shared.vision.images import Corners
 from .boxes import KEPT
 from .catalog import Catalog
 from .rules import judge
+from .verdicts import NONE, append, entries_of, settle, settle_all
 
-NONE = "none of these"
 # The kept boxes, and those that raters put in no class, which teach what that looks like.
 IN_THE_POOL = "(boxes.dropped IS NULL OR outside AND boxes.dropped = 'review')"
 _CLASSES = "suggested classes"  # the note of the class list that was last given
 _ENCODERS = "suggest encoders"  # the note of every encoder that has made suggestions
 _SAME_OBJECT_IOU = 0.5
 # A suggestion stays as it is once a rater has built on it, or while it waits for its audit.
-_FROZEN = """(
-    offer IS NOT NULL
-    OR box IN (SELECT box FROM verdicts WHERE correct OR correction IS NOT NULL)
-    OR box IN (SELECT box FROM rulings WHERE correct OR correction IS NOT NULL)
-)"""
+_FROZEN = "(offer IS NOT NULL OR (SELECT vouched IS NOT NULL FROM boxes WHERE id = box))"
 
 
 class Suggestion(NamedTuple):
@@ -86,7 +83,6 @@ def store(catalog: Catalog, in_order: Iterable[Suggestion]) -> int:
     Returns how many were stored. Others that still wait for a verdict go on after them.
     """
     rule_out_flagged(catalog)
-    catalog.execute("UPDATE suggestions SET place = NULL WHERE box IN (SELECT box FROM verdicts)")
     first = catalog.one("SELECT coalesce(min(place), 0) FROM suggestions")
     rows = list(in_order)
     _start_afresh(catalog, rows)
@@ -97,25 +93,27 @@ def store(catalog: Catalog, in_order: Iterable[Suggestion]) -> int:
         WHERE NOT {_FROZEN}""",
         ((*row, place) for place, row in enumerate(rows, first - len(rows))),
     )
+    settle_all(catalog)
     return int(stored.rowcount)
 
 
 def _start_afresh(catalog: Catalog, rows: Sequence[Suggestion]) -> None:
-    """Clear the verdicts on a suggestion that was ruled wrong, once there is another.
+    """Withdraw the verdicts on a suggestion that was ruled wrong, once there is another.
 
-    They would freeze the box, and bring back the class that was overruled. The log keeps them.
+    They would freeze the box, and bring back the class that was overruled.
     """
     overruled = dict(
         catalog.execute(
-            """SELECT box, suggested
-            FROM rulings JOIN suggestions USING (box) JOIN boxes ON id = box
-            WHERE shown = suggested AND rejected = suggested AND label IS NULL
-              AND disputed IS NULL AND offer IS NULL"""
+            """SELECT box, suggested FROM suggestions JOIN boxes ON id = box
+            WHERE rejected = suggested AND vouched AND label IS NULL AND disputed IS NULL
+              AND offer IS NULL"""
         )
     )
-    boxes = [(row.box,) for row in rows if overruled.get(row.box, row.label) != row.label]
-    catalog.execute_many("DELETE FROM verdicts WHERE box = ?", boxes)
-    catalog.execute_many("DELETE FROM rulings WHERE box = ?", boxes)
+    for box in (row.box for row in rows if overruled.get(row.box, row.label) != row.label):
+        if ruling(entries := entries_of(catalog, box)):
+            raters = {entry.rater for entry in entries}
+            append(catalog, (Entry(str(box), rater, "withdrawal") for rater in sorted(raters)))
+            settle(catalog, [box])
 
 
 def all_suggestions(catalog: Catalog) -> Iterator[Suggestion]:
@@ -152,8 +150,7 @@ def acceptable(catalog: Catalog) -> list[tuple[int, float]]:
     """The box and confidence of each suggestion of a class that no one has seen, surest first."""
     return catalog.execute(
         f"""SELECT box, confidence FROM suggestions JOIN boxes ON id = box
-        WHERE {KEPT} AND label IS NULL AND suggested <> ?
-          AND box NOT IN (SELECT box FROM verdicts WHERE shown = suggested)
+        WHERE {KEPT} AND label IS NULL AND suggested <> ? AND judged IS NULL
         ORDER BY confidence DESC, box""",
         [NONE],
     ).fetchall()
@@ -175,7 +172,7 @@ def audit_of_offer(catalog: Catalog) -> Audit | None:
     offered = catalog.one("SELECT count(*) FROM suggestions WHERE offer IS NOT NULL")
     sample = catalog.execute(
         """SELECT box,
-               label IS NOT NULL OR box IN (SELECT box FROM verdicts WHERE shown = suggested),
+               label IS NOT NULL OR judged IS NOT NULL,
                label IS NOT suggested OR disputed IS NOT NULL OR outside IS NOT NULL
         FROM suggestions JOIN boxes ON id = box
         WHERE offer = 'sample' AND coalesce(dropped, 'review') = 'review'"""
@@ -191,8 +188,7 @@ def accept_offer(catalog: Catalog, audit: str) -> int:
         """UPDATE boxes
         SET accepted = suggested, accepted_by = printf('model: %s, accepted %s', model, ?)
         FROM suggestions
-        WHERE id = box AND offer IS NOT NULL AND label IS NULL
-          AND box NOT IN (SELECT box FROM verdicts WHERE shown = suggested)""",
+        WHERE id = box AND offer IS NOT NULL AND label IS NULL AND judged IS NULL""",
         [audit],
     ).rowcount
     withdraw_offer(catalog)

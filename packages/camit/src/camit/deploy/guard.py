@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._shared.openset.maths import TINY, softmax
-from .._shared.openset.unknown import estimate_shares
+from .._shared.openset.unknown import estimate_share
 from .._shared.stats import wilson_interval
 
 MOST_RANDOM = 0.15  # an update is refused if clearly more of its labels are random,
@@ -42,7 +42,8 @@ def check_labels(support: np.ndarray, classes: int) -> LabelCheck:
     if not len(support):
         return LabelCheck(0.0, support, False)
     likelihoods = np.c_[support.clip(TINY), np.full(len(support), 1 / classes)]
-    shares = estimate_shares(np.log(likelihoods), np.ones(len(support)), np.array([1.0, 0.1]))
+    (share,) = estimate_share(np.diff(np.log(likelihoods))[:, 0], np.ones(len(support)), (1, 0.1))
+    shares = np.array([1 - share, share])
     at_limit = np.array([1 - MOST_RANDOM, MOST_RANDOM])
     evidence = np.log(likelihoods @ shares).sum() - np.log(likelihoods @ at_limit).sum()
     random = softmax(np.log(likelihoods * shares))[:, 1]

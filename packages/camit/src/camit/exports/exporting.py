@@ -9,7 +9,7 @@ from .._shared.errors import InputError, choose
 from .._shared.shell import command_line
 from .._shared.state import atomic_folder
 from ..collect.folders import EXPORT_FILE, EXPORT_VERSION
-from ..dataset.reviewing import count_disputes
+from ..dataset.verdicts import disputes
 from ..listing import Listing
 from ..pipeline.building import find_faces
 from ..pipeline.opening import open_catalog
@@ -60,7 +60,7 @@ def export(
     if not keep_faces:
         find_faces(Path(dataset))
     with open_catalog(Path(dataset)) as catalog, atomic_folder(out) as draft:
-        card.disputed = count_disputes(catalog)
+        card.disputed = len(disputes(catalog))
         found = pictures(
             catalog,
             whole=write in (formats.coco, formats.yolo, formats.camit),

@@ -98,7 +98,7 @@ class Detect(PhotoStage):
     def undo(self, catalog: Catalog) -> None:
         if catalog.one(
             """SELECT 1 FROM replies WHERE role IN ('first', 'second')
-            UNION ALL SELECT 1 FROM verdicts
+            UNION ALL SELECT 1 FROM boxes WHERE judged
             UNION ALL SELECT 1 FROM boxes WHERE accepted IS NOT NULL"""
         ):
             raise InputError(

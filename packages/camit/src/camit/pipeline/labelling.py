@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .._shared.errors import InputError, choose
 from .._shared.names import near_names, spellings
+from .._shared.review.log import Entry
 from .._shared.state import atomic_write
 from .._shared.tables import clean_name, csv_line, read_names
 from ..annotate.accepting import Acceptance, accept_sure
@@ -13,7 +14,7 @@ from ..annotate.suggesting import Suggest, SuggestedCrop
 from ..dataset import verdicts
 from ..dataset.renaming import class_names, rename_class
 from ..dataset.rows import Row, rows
-from ..dataset.suggestions import NONE
+from ..dataset.verdicts import NONE
 from ..listing import Listing
 from ..naming.names import how_to_merge
 from .opening import open_catalog
@@ -131,16 +132,16 @@ def give_verdicts(
         ('estate', 'raters: ada')
     """
     with open_catalog(dataset) as catalog:
-        given = []
+        given, rater = [], clean_name(rater).casefold()
         for box, label in labels.items():
             shown = verdicts.shown_label(catalog, int(box))
             if shown is None:
                 raise InputError(f"{dataset} has no box {box}. `read_rows` gives the ids.")
             correction = (label is not None and clean_name(str(label))) or None
-            given.append(verdicts.Verdict(int(box), shown, False, correction))
+            given.append(Entry(str(int(box)), rater, "verdict", shown, correction))
         known = class_names(catalog)
-        verdicts.record(catalog, clean_name(rater).casefold(), given)
-    typed = [verdict.correction for verdict in given if verdict.correction]
+        verdicts.record(catalog, given)
+    typed = [entry.label for entry in given if entry.label]
     for name, near in near_names(typed, known).items():
         warnings.warn(how_to_merge(name, near, dataset), stacklevel=2)
 

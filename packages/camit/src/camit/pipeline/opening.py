@@ -9,7 +9,7 @@ from .._shared.outputs import is_read_only
 from .._shared.state import locked
 from ..dataset.catalog import FILE, Catalog, Plan, connect
 from ..dataset.rules import apply_thresholds, is_current
-from ..dataset.verdicts import settle_all
+from ..dataset.verdicts import EARLIER, keep_earlier_decisions, settle_all
 from .plan import STAGES
 from .settings import Settings
 
@@ -31,12 +31,15 @@ def open_catalog(
         raise InputError(f"{folder} is not a camit data set. Make one with `camit import`.")
     with locked(path) if write else nullcontext(), connect(path, PLAN) as catalog:
         read_only = any(map(is_read_only, (path, path.parent)))
-        if not is_current(catalog):
+        if catalog.note(EARLIER) or not is_current(catalog):
             alone = write or read_only
             with nullcontext() if alone else locked(path, wait=_READER_WAITS_SECONDS):
-                if not is_current(catalog):  # or the run that we waited for has done it
+                # Or the run that we waited for has done it.
+                if catalog.note(EARLIER) or not is_current(catalog):
+                    keep_earlier_decisions(catalog)
                     apply_thresholds(catalog)
                     settle_all(catalog)
+                    catalog.set_note(EARLIER, False)
                     catalog.commit()
         if read_only:
             catalog.forbid_writes()

@@ -1,18 +1,19 @@
 """``camit verdicts``: the labels' accuracy, the raters' agreement, and what is disputed."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from .._shared.errors import InputError
 from .._shared.results import ResultTable, percent
+from .._shared.review.log import ruling, standing
 from .._shared.shell import command_line
 from .._shared.stats import fleiss_kappa, krippendorff_alpha, wilson_interval
-from ..dataset import reviewing
+from ..dataset import verdicts
 from ..dataset.catalog import Catalog
-from ..dataset.reviewing import Dispute, Judgement
+from ..dataset.verdicts import Dispute
 from ..listing import Listing
 from ..pipeline.opening import open_catalog
 
@@ -25,6 +26,17 @@ _TERMS = {
     "Fleiss' κ": "How much raters agree beyond chance: 1 if always, 0 if only by chance.",
     "Krippendorff's α": "The same, made for raters who judged different numbers of boxes.",
 }
+
+
+class Judgement(NamedTuple):
+    """One rater's verdict on a label, with the ruling on that box if there is one."""
+
+    box: int
+    label: str
+    correct: bool
+    is_of_cell: bool  # given on a finished page of its class
+    audited: bool | None  # `correct` as it was in the random audit
+    ruled_correct: bool | None
 
 
 class Accuracy(TypedDict):
@@ -74,17 +86,17 @@ def summarise_verdicts(dataset: str | Path) -> Listing[Accuracy]:
 
 
 def summary(catalog: Catalog) -> Listing[Accuracy]:
-    if not reviewing.has_verdicts(catalog):
+    if not catalog.one("SELECT 1 FROM log"):
         raise InputError(
             f"Nobody has given a verdict yet. Run `camit review {command_line(catalog.folder)}`."
         )
-    judgements = reviewing.judgements(catalog)
+    judgements = list(_judgements(catalog))
     audited = [j._replace(correct=j.audited) for j in judgements if j.audited is not None]
     audit = _scores("random audit", audited)
     results = [audit, _scores("all reviewed", judgements)]
 
     # The other queues and lone flags are picked for being wrong, so no class is judged on them.
-    fair = audited + [j for j in judgements if j.queue == "cell" and j.audited is None]
+    fair = audited + [j for j in judgements if j.is_of_cell and j.audited is None]
     classes = [_scores(label, own) for label, own in _grouped(fair, lambda j: j.label)]
     to_drop = [scores["sample"] for scores in classes if scores["high"] < LEAST_ACCURACY]
     advice = f"None is surely below {LEAST_ACCURACY:.0%}."
@@ -98,7 +110,7 @@ def summary(catalog: Catalog) -> Listing[Accuracy]:
     if classes:
         worst_first = sorted(classes, key=lambda scores: scores["high"])
         tables.append(_table("By class, on finished pages", "Class", worst_first, advice))
-    disputes = reviewing.disputes(catalog)
+    disputes = verdicts.disputes(catalog)
     if disputes:
         tables.append(_disputes_table(disputes))
     more = {"classes": classes, "drop": to_drop, "disputed": [one._asdict() for one in disputes]}
@@ -106,6 +118,23 @@ def summary(catalog: Catalog) -> Listing[Accuracy]:
     return Listing(
         tables, {"dataset": catalog.folder}, results, more, summary=finding, terms=_TERMS
     )
+
+
+def _judgements(catalog: Catalog) -> Iterator[Judgement]:
+    """The verdicts on what is shown now. A name for a bare crop judges nothing."""
+    for box, entries in verdicts.by_box(catalog, f"{verdicts.SHOWN} <> ''"):
+        shown = verdicts.shown_label(catalog, box) or ""
+        ruled = ruling([entry for entry in entries if entry.queue])  # a rater's, not a migration's
+        for rater, word in standing(entries).items():
+            # A pass says that the rater finished the page, in that queue.
+            finished = {
+                entry.queue.partition(" ")[0]: standing(entries[: i + 1])[rater].label == shown
+                for i, entry in enumerate(entries)
+                if (entry.rater, entry.kind) == (rater, "pass")
+            }
+            if word.shown == shown:
+                verdict = word.label == shown, "cell" in finished, finished.get("audit")
+                yield Judgement(box, shown, *verdict, ruled and ruled.label == shown)
 
 
 def _grouped(
