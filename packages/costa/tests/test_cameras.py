@@ -1,25 +1,33 @@
-"""Events and fixed cameras."""
+"""Events, cameras, empty frames and the records."""
 
 import json
+import shutil
+from datetime import timedelta
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pytest
 from labels_file import read
 from PIL import Image
-from sklearn.gaussian_process import GaussianProcessClassifier
-from sklearn.gaussian_process.kernels import RBF
 
-from costa._shared.openset import Names
+import costa
+from costa.classify.labelling.cameras import camera_of
 from costa.classify.labelling.events import Events
 from costa.maths import unit
-from costa.methods.plus import backgrounds
 
 
 def numbers(rule, *photos):
     events = Events(rule)
     return [
-        events.of(path, path, path=Path(path), taken=time and f"2024-05-01 {time}", group="").number
+        events.of(
+            path,
+            path,
+            path=Path(path),
+            camera=path[0],
+            taken=time and f"2024-05-01 {time}",
+            group="",
+        ).number
         for path, time in photos
     ]
 
@@ -89,23 +97,109 @@ def test_a_check_of_one_empty_frame_corrects_its_scene_and_makes_no_class(world,
     assert written["changed"] >= 16
 
 
-def test_a_background_no_longer_speaks_for_a_name(world):
-    scenes = unit(0.75 * world.common + 0.4 * world.meaning[:2])  # they look like classes 0 and 1
-    frames = scenes[np.arange(40) % 2] + world.rng.normal(0, 0.002, (40, 64))
-    frames[:2] += 0.2 * world.meaning[5]
-    names = Names(world.text, 100.0)
-    cleaned = backgrounds.without_background(frames, unit(frames), np.arange(40) >= 2, names)
-    assert names.cosines(frames)[:2].argmax(1).tolist() == [0, 1]
-    assert names.cosines(cleaned)[:2].argmax(1).tolist() == [5, 5]
-    np.testing.assert_allclose(names.cosines(cleaned).mean(1), names.cosines(frames).mean(1))
+def test_without_the_flag_a_scene_that_repeats_is_unknown(world, command):
+    truth = write_camera(world, 0.9)
+    assert np.mean(labels_of(command) == np.where(truth == "empty", "unknown", truth)) > 0.9
 
 
-def test_the_checks_are_a_gaussian_process_classifier():
-    rng = np.random.default_rng(0)
-    x, outcomes = rng.normal(size=(30, 2)), rng.random(30) < 0.5
-    peer = GaussianProcessClassifier(4 * RBF(1), optimizer=None).fit(x, outcomes).base_estimator_
-    dual = backgrounds._laplace(peer.kernel_(x), np.zeros(30), outcomes)
-    np.testing.assert_allclose(dual, outcomes - peer.pi_, atol=1e-5)
+def test_a_listed_vehicle_stays_a_class(world, command):
+    world.names[1] = "vehicle"
+    truth = write_camera(world, 0.4)
+    assert np.mean(labels_of(command, "--fixed-camera")[truth == "vehicle"] == "vehicle") > 0.9
+
+
+@pytest.mark.parametrize(
+    ("photo", "level", "camera"),
+    [
+        ("CAM01/DCIM/100RECNX/1.JPG", None, "CAM01"),
+        ("CAM01/101RECNX/1.JPG", None, "CAM01"),
+        ("north/CAM01/2024-05-01/1.JPG", None, "north/CAM01"),
+        ("CAM01/2024/05/01/1.JPG", None, "CAM01"),
+        ("2024/CAM01/1.JPG", None, "2024/CAM01"),
+        ("DCIM/100EK113/1.JPG", None, "cards"),
+        ("CAM01/second visit/1.JPG", 1, "CAM01"),
+        ("CAM01/1.JPG", 0, "cards"),
+    ],
+)
+def test_a_camera_is_the_folder_that_the_user_means(photo, level, camera):
+    assert camera_of(Path("cards", photo), Path("cards"), level) == camera
+
+
+def take(path, picture, minute=None, second=0):
+    """Save a frame with some sensor noise, so that no two are one file."""
+    exif, rng = Image.Exif(), np.random.default_rng(list(str(path).encode()))
+    if minute is not None:
+        exif.get_ifd(0x8769)[0x9003] = f"2024:05:01 {minute // 60:02}:{minute % 60:02}:{second:02}"
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pixels = (np.asarray(picture) + rng.normal(0, 1, np.shape(picture))).clip(0, 255)
+    Image.fromarray(pixels.astype("u1")).save(path, exif=exif, quality=98)
+
+
+def test_only_the_same_pixels_at_another_visit_are_empty(classify):
+    scene = np.asarray(Image.open("stream/stripes/0.png").resize((192, 128)))
+    mouse = scene.copy()
+    mouse[60:72, 90:106] = 255 - mouse[60:72, 90:106]
+    for visit, picture in enumerate([scene, scene, mouse, Image.open("stream/red/0.png")]):
+        for frame in range(3):  # the animals keep quite still
+            take(f"card/CAM01/DCIM/10{visit}RECNX/{frame}.jpg", picture, 60 * visit, frame)
+    printed = classify("card", "--examples", "examples", "--fixed-camera")
+    assert "1 camera(s): CAM01 (12)" in printed.err
+    assert [row["label"] == "empty" for row in read()] == [True] * 6 + [False] * 6
+    assert [row["label"] for row in read()[9:]] == ["red"] * 3
+
+
+def test_the_records_of_checked_labels_equal_an_independent_count(classify, command):
+    rng, truth = np.random.default_rng(0), []
+    for card in ("may", "june"):
+        rows = []
+        for i, minute in enumerate(rng.choice(600, 30, replace=False).tolist()):
+            camera, name = rng.choice(["A", "B"]), rng.choice(["red", "blue", "empty"])
+            take(path := f"{card}/{camera}/{i}.jpg", Image.open(f"stream/stripes/{i}.png"), minute)
+            rows.append(f"{path},{name}\n")
+            truth += [(camera, name, minute)] * (name != "empty")
+        take(f"{card}/A/undated.jpg", Image.open("stream/red/0.png"))
+        Path("fix.csv").write_text("item,label\n" + "".join(rows))
+        flags = "--fixed-camera", "--state", "s.npz", "--corrections", "fix.csv"
+        classify(card, "--examples", "examples", *flags)
+        shutil.rmtree(card)
+
+    for gap in (30, 90):
+        expected = []
+        for key, own in groupby(sorted(truth), lambda row: row[:2]):
+            minutes = np.array([minute for *_, minute in own])
+            for run in np.split(minutes, 1 + np.flatnonzero(np.diff(minutes) >= gap)):
+                expected.append(
+                    [*key, f"2024-05-01 {run[0] // 60:02}:{run[0] % 60:02}:00", str(len(run))]
+                )
+        command("costa", "records", "s.npz", "--gap", f"{gap}m", "--report", "r.html")
+        assert [list(row.values())[:4] for row in read("records.csv")] == expected
+        assert {row["Checked"] for row in read("records.csv")} == {"yes"}
+    assert [row["File"] for row in read("records.undated.csv")] == [
+        "may/A/undated.jpg",
+        "june/A/undated.jpg",
+    ]
+    assert "Hours of activity" in Path("r.html").read_text()
+    in_python = costa.Classifier.load("s.npz").records(timedelta(minutes=90))
+    assert len(in_python.detections) == len(expected)
+
+
+def test_a_state_remembers_boxes_and_events(classify):
+    found = [{"conf": 1, "bbox": [0, 0, 0.7, 0.7]}]
+    listed = [{"file": f"red/{i}.png", "detections": found} for i in range(10)]
+    Path("md.json").write_text(json.dumps({"images": listed}))
+    flags = "--boxes", "md.json", "--events", "folder"
+    classify("stream", "--examples", "examples", "--state", "s.npz", "--second-pass", *flags)
+    before = Path("labels.csv").read_text()
+    assert "--boxes md.json" in classify("stream", "--state", "s.npz", "--second-pass").err
+    assert Path("labels.csv").read_text() == before
+
+
+def test_the_truth_leaves_out_a_checked_event(classify):
+    Path("fix.csv").write_text("item,label\nstream/red/0.png,red\n")
+    Path("truth.csv").write_text("item,label\nred/1.png,red\nblue/1.png,blue\n")
+    flags = "--corrections", "fix.csv", "--truth", "truth.csv", "--json", "out.json"
+    classify("stream", "--examples", "examples", "--events", "folder", *flags)
+    assert json.loads(Path("out.json").read_text())["accuracy"]["photos"] == 1
 
 
 def test_people_vehicles_failures_and_what_is_no_detection(classify):
@@ -121,16 +215,16 @@ def test_people_vehicles_failures_and_what_is_no_detection(classify):
     run = "card", "--examples", "examples", "--boxes", "md.json", "--json", "out.json"
 
     printed = classify(*run)
-    assert [row["label"] for row in read()] == ["red"] * 3 + ["unknown"] * 2 + ["red"]
+    assert [row["label"] for row in read()] == ["red"] * 3 + ["unknown"] + ["red"] * 2
     assert "failed on 1 photo(s), such as card/f.png (image access" in " ".join(printed.err.split())
     assert list(json.loads(Path("out.json").read_text())["detector_failures"]) == ["card/f.png"]
     boxes = [(r["category"], float(r["detector_confidence"])) for r in read("labels.boxes.csv")]
-    assert boxes == [("animal", 0.875), ("person", 0.875), ("vehicle", 0.875)]
+    assert boxes == [("animal", 0.875), ("person", 0.875), ("vehicle", 0.875), ("", 0.875)]
 
     run += "--fixed-camera", "--state", "s.npz"
     classify(*run)
-    assert [row["label"] for row in read()[:5]] == ["red", "person", "vehicle", "empty", "empty"]
-    edited = Path("labels.csv").read_text().replace("card/e.png,empty", "card/e.png,blue")
+    assert [row["label"] for row in read()[:5]] == ["red", "person", "vehicle", "empty", "red"]
+    edited = Path("labels.csv").read_text().replace("card/d.png,empty", "card/d.png,blue")
     Path("edited.csv").write_text(edited)
     assert "Learned from 1 corr" in classify(*run, "--corrections", "edited.csv").err
-    assert [row["label"] for row in read()[:5]] == ["red", "person", "vehicle", "empty", "blue"]
+    assert [row["label"] for row in read()[:5]] == ["red", "person", "vehicle", "blue", "red"]

@@ -13,8 +13,8 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import costa
 from costa._shared.vision import images, loader
-from costa.classify.review.accuracy import clustered_share, measure
-from costa.classify.review.queue import check_first
+from costa.classify.review.accuracy import measure
+from shiftkit.stats import clustered_share
 
 RUN = ("stream", "--examples", "examples", "--state", "s.npz")
 
@@ -43,16 +43,6 @@ def test_a_row_is_confirmed_by_its_source(classify):
     assert [row["source"] for row in read()[:3]] == ["user", "user", "model"]
 
 
-def test_the_queue_has_the_least_sure_unchecked_photo_of_each_event():
-    rows = [("fox", 0.9, 0, 1), ("fox", 0.6, 0, 1), ("unknown", 0.1, 0.8, 2), ("owl", 0.7, 0, 3)]
-    labels = []
-    for name, confidence, score, event in [*rows, ("owl", 0.1, 0, 4)]:
-        labels.append(costa.Label("x", name, confidence, score))
-        labels[-1].event = event
-    labels[-1].corrected = True
-    assert check_first(labels) == [1, 3, 2]
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_precision_recall_and_intervals_match_the_libraries(seed):
     rng = np.random.default_rng(seed)
@@ -74,7 +64,7 @@ def test_the_interval_holds_where_whole_events_are_right_or_wrong():
     assert 0.92 < np.mean(held) < 0.98
 
 
-def test_truth_is_scored_and_never_learned(classify, refused):
+def test_truth_is_scored_and_never_learned(classify):
     classify(*RUN)
     before = Path("labels.csv").read_text()
     rows = "red\\0.png,Red\nred/1.png,blue\nstripes/0.png,zebra\nred/2.png,\ngone.png,red\n"
@@ -90,7 +80,6 @@ def test_truth_is_scored_and_never_learned(classify, refused):
     Path("fix.csv").write_text("item,label\nstream/red/1.png,blue\n")
     classify(*RUN, "--corrections", "fix.csv", "--truth", "truth.csv", "--json", "out.json")
     assert json.loads(Path("out.json").read_text())["accuracy"]["photos"] == 2
-    assert "--report" in refused("costa", "classify", *RUN, "--audit", 5)
 
 
 def test_a_true_label_is_one_name_however_its_accents_are_stored(classify):
@@ -122,6 +111,7 @@ def test_a_photo_is_decoded_once_for_all_its_boxes(classify, monkeypatch):
     Path("md.json").write_text(json.dumps({"images": listed}))
     # A thread that stalls while another passes several photos may decode its photo again.
     monkeypatch.setattr(loader, "MAX_THREADS", 1)
+    images._slot.cache_clear()
     decoded, decode = [], images.decode
     monkeypatch.setattr(images, "decode", lambda *a, **k: decoded.append(a[1]) or decode(*a, **k))
     classify("card", "--examples", "examples", "--boxes", "md.json")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import costa
+from costa._shared.shell import command_line
 from costa.classify.export import folders
 
 
@@ -103,15 +104,10 @@ def test_a_copy_of_a_read_only_photo_can_be_moved():
     assert Path(label.item).stat().st_mode & 0o777 == 0o444
 
 
-def test_the_next_command_suits_powershell_and_cmd(monkeypatch):
-    from costa.classify.command.options import Options
-
-    options = Options(photos=Path("Tom's photos"), out=Path("$a.csv"), rename=["a&b=c"])
+def test_a_printed_command_suits_powershell_and_cmd(monkeypatch):
     monkeypatch.setattr("sys.platform", "win32")
-    enter, run = options.next_command(second_pass=False).splitlines()
-    assert enter.startswith("pushd ")
-    assert run.startswith("""costa classify "Tom's photos" --out '$a.csv' """)
-    assert '--rename "a&b=c"' in run
+    printed = command_line("costa", "review", "Tom's photos", "$a.csv", "a&b=c")
+    assert printed == """costa review "Tom's photos" '$a.csv' "a&b=c\""""
 
 
 def test_labels_that_excel_holds_open_go_beside_it(command, monkeypatch):

@@ -89,7 +89,7 @@ def test_the_manual_s_walk_in_python(walk):
 
 
 def test_the_manual_s_walk_by_commands(walk, command):
-    first, second = manual.examples(walk)
+    first, _, second = manual.examples(walk)
     command(*first)
     assert [row["label"] for row in read()] == ["flower", "pagoda", "unknown"]
     Path("corrections.csv").write_text("item,label\nphotos/IMG_0002.jpg,portrait\n")

@@ -120,13 +120,13 @@ def test_prompts_and_seed_take_effect_or_are_refused_with_a_state(classify, refu
     assert [name for name in COLOURS if not np.array_equal(before[name], after[name])] == ["red"]
 
 
-def test_lopsided_results_name_a_likely_cause(classify, command, world):
+def test_lopsided_results_name_a_likely_cause(classify, refused, world):
     assert "Nearly all are unknown" in classify("stream/stripes", "--examples", "examples").err
     write_photos(Path("reds"), ["red"], 25, seed=8)
     assert "'red' takes nearly all" in classify("reds", "--examples", "examples").err
     assert "early all" not in classify("stream", "--examples", "examples").err
     np.savez("far.npz", image=world.stream(30, 1)[0], text=-world.text)
-    assert "Name the --encoder" in command("costa", "classify", "far.npz").err
+    assert "Name their --encoder" in refused("costa", "classify", "far.npz")
 
 
 def test_too_many_examples_are_refused_before_any_is_embedded():

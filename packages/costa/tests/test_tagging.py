@@ -70,13 +70,16 @@ def test_each_box_is_labelled_and_a_photo_may_have_none(classify, scenes, form, 
     run = ["card", "--examples", "examples", "--state", "s.npz", *options]
     classify(*run, "--xmp", "--folders", "sorted")
     assert [row["label"] for row in read("labels.boxes.csv")] == ["red", "blue", "unknown", "green"]
-    assert [row["boxes"] for row in read()] == ["2", "2", "0"]
+    # DETR misses many animals, so a photo in which it finds nothing is judged whole.
+    whole = label_of("card/c/IMG.png")
+    count, label, folder = ("", whole, whole) if form == "detect" else ("0", "unknown", "_empty")
+    assert [row["boxes"] for row in read()] == ["2", "2", count]
     assert [(r["label"], r["box"]) for r in read()[1:]] == [
         ("green", "201 81 239 119"),
-        ("unknown", ""),
+        (label, ""),
     ]
     assert sorted(keywords("card/a/IMG.png.xmp")) == ["blue", "red"]
-    assert read()[2]["destination"] == str(Path("sorted/_empty/IMG.png"))
+    assert read()[2]["destination"] == str(Path(f"sorted/{folder}/IMG.png"))
     Path("fix.csv").write_text(
         Path("labels.csv").read_text().replace("b/IMG.png,green", "b/IMG.png,moss")
     )

@@ -5,6 +5,7 @@ from .benchmark.runner import compare as compare
 from .benchmark.setup import Setup as Setup
 from .classify.classifier import Classifier as Classifier
 from .classify.labels import Label as Label
+from .classify.records import Records as Records
 from .methods import create_method as create_method
 from .methods.base import Method as Method
 from .methods.parts.threshold import AdaptiveThreshold as AdaptiveThreshold

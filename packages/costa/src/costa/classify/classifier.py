@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,23 +16,26 @@ from ..inputs.items import as_images, as_source, is_file
 from ..inputs.prompts import Descriptions, as_templates
 from ..methods import Method, create_method
 from ..names import DEFAULT_TEMPLATES
+from .command.options import Options
 from .detection.finders import choose_finder
 from .detection.listed import ListedBoxes
 from .export.folders import arrange
 from .export.xmp import write_sidecars
 from .labelling.advice import warn_of_results
-from .labelling.cameras import with_cameras
+from .labelling.cameras import Cameras
 from .labelling.events import Events
 from .labelling.history import mark_changes
 from .labelling.labeller import Labeller
+from .labelling.placing import placed
 from .labelling.shots import Shot, label_shots, photo_shots
 from .labelling.state import load_labeller, save_labeller
 from .labelling.unknown_groups import Unknowns
 from .labels import Label, content_tag, write_labels
+from .records import GAP, Records, records_of
 from .review.accuracy import Accuracy
+from .review.checks import audit_sample
 from .review.corrections import Row, learn_corrections, read_corrections
 from .review.gallery import write_audit, write_gallery
-from .review.queue import audit_sample
 from .review.truth import Truth
 from .supervision.editing import Classes
 
@@ -55,7 +59,7 @@ class Classifier:
         templates: Prompts with ``{}`` for the name.
         descriptions: A sentence, or several, for some of the classes.
         seed: For the method's random choices.
-        fixed_camera: Whether each folder is one camera that never moves. Frames with no subject
+        fixed_camera: Whether each camera has a folder, and never moves. Frames with no subject
             are then labelled ``empty``. Give a camera's frames together, in one call.
 
     Examples:
@@ -65,6 +69,8 @@ class Classifier:
         classifier.write_gallery(labels, "gallery.html")
         ```
     """
+
+    _last_run: Options | None = None
 
     def __init__(
         self,
@@ -134,7 +140,7 @@ class Classifier:
             top: How many guesses each label is to have, if more than three.
             detect: Whether to look for subjects and label each; or the name of a detector.
             boxes: MegaDetector's JSON or COCO, in place of a detector.
-            events: Which photos are one burst. ``time`` joins those of one folder that were taken
+            events: Which photos are one burst. ``time`` joins those of one camera that were taken
                 seconds apart, ``folder`` joins all of a folder, and ``none`` joins none.
 
         Returns:
@@ -158,7 +164,7 @@ class Classifier:
         """Learn the true class of some images, be it costa's or another. A new name makes a class.
 
         Args:
-            corrections: The gallery's file, an edited copy of what `write_csv` wrote, or a mapping
+            corrections: A table of item and label, an edited `write_csv` file, or a mapping
                 from a `Label` or a path to its class or ``unknown``.
 
         Returns:
@@ -185,16 +191,24 @@ class Classifier:
         for label in labels:
             self._labeller.history.note_all(label)
 
+    def records(self, gap: timedelta = GAP) -> Records:
+        """Return the independent detections in every photo that has been classified.
+
+        Args:
+            gap: A species' photos at a camera are one detection until it is so long without one.
+        """
+        return records_of(self._labeller.sightings, self._labeller.knowledge, gap)
+
     def write_gallery(self, labels: Iterable[Label], path: File) -> None:
-        """Write a page that opens offline, on which the labels can be checked and corrected."""
-        command = 'classifier.correct("corrections.csv")'
-        former = self._labeller.knowledge.former_names
-        write_gallery(list(labels), self.classes, Path(path), command, former_names=former)
+        """Write a page that opens offline, with the photos under their labels."""
+        write_gallery(list(labels), Path(path), "To correct them, save and run `costa review`.")
 
     def write_audit(self, labels: Iterable[Label], path: File, size: int) -> None:
-        """Write a page on which a random sample is labelled blind. `score` reads what it saves."""
+        """Write a page with a random sample of the photos and no labels, to label for `score`."""
         sample = audit_sample(_with_files(labels), size, self._labeller.method.seed)
-        write_audit(sample, self.classes, Path(path), 'classifier.score(labels, "audit.csv")')
+        write_audit(
+            sample, Path(path), "List each photo's true label in a table of item and label."
+        )
 
     def write_folders(
         self,
@@ -216,7 +230,12 @@ class Classifier:
         write_sidecars(_with_files(labels))
 
     def save(self, path: File) -> None:
-        """Write the classes and all that was learned to one file, which holds no code."""
+        """Write the classes and all that was learned to one file, which holds no code.
+
+        ``costa review`` opens it on the last folder that was classified.
+        """
+        if self._last_run:
+            self._last_run.remember(self._labeller.runs, Path(path), [])
         save_labeller(self._labeller, Path(path))
 
     @classmethod
@@ -266,18 +285,27 @@ class Classifier:
         root = Path(images) if is_file(images) and Path(images).is_dir() else None
         finder = choose_finder(detect, boxes, root, encoders.main.device)
         shots = _skip_unreadable(photo_shots(encoders, as_images(images), finder))
+        shots = placed(shots, events, root)
+        if root and not again:
+            self._last_run = run = Options(
+                photos=root, out=Path("labels.csv"), events=rule, top=top
+            )
+            run.boxes = None if boxes is None else Path(boxes)
+            run.detect, run.detector = detect is True, detect if isinstance(detect, str) else None
         if labeller.knowledge.fixed_camera:
-            shots = iter(with_cameras(labeller, list(shots)))
+            shots = iter(Cameras(labeller, list(shots)).settled(labeller))
         labels, unknowns = [], Unknowns()
-        for group in batched(shots, labeller.method.batch_size):
-            for item, label in label_shots(labeller, group, events, again=again, top=top):
+        for group in batched(shots, labeller.batch_size(again=again)):
+            for item, label in label_shots(labeller, group, again=again, top=top):
+                if not again or (root and label.photo in labeller.sightings):
+                    labeller.sight(label)
                 labels.append(label)
                 unknowns.add(item, label)
         unknowns.describe(labeller.classes, task)
         mark_changes(labels, earlier)
         if isinstance(finder, ListedBoxes):
             finder.warn_of_failures()
-        warn_of_results(labels, task)
+        warn_of_results(labels, labeller)
         return labels
 
 

@@ -45,7 +45,7 @@ class Label(_Columns):
         boxes: With a detector or boxes, each subject's own label; empty if there is none.
         event: A number from 1, which the photos of one burst share.
         corrected: Whether the label is the user's own: a correction or a confirmation.
-        camera: With fixed cameras, the folder of the photo.
+        camera: With fixed cameras, the folder that names the photo's camera.
         category: What the detector took the subject for, and `detector_confidence` how surely.
         previous: The label from an earlier run, if this run's differs and is not the user's.
 
@@ -69,6 +69,8 @@ class Label(_Columns):
     detector_confidence: float | None = None
     previous: str = ""
     key: str = ""  # of the content that was judged
+    photo: str = ""  # the key of the whole photo
+    station: str = ""  # like `camera`, also if cameras are not fixed
 
     @property
     def closest(self) -> str:

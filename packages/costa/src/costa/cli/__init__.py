@@ -4,7 +4,7 @@ import sys
 
 from .._shared import cli
 from .._shared.help import options_under
-from . import benchmark, classify, demo
+from . import benchmark, classify, demo, review
 
 app = cli.new_app(
     """Label a stream of images, say "unknown" for the rest, and improve with no labels.
@@ -13,8 +13,9 @@ app = cli.new_app(
     """
 )
 app.command(cls=options_under(classify.HEADINGS))(classify.classify)
-for command in (benchmark.run, benchmark.ablate, benchmark.data, demo.demo):
+for command in (review.review, review.records, benchmark.run, benchmark.ablate, benchmark.data):
     app.command()(command)
+app.command()(demo.demo)
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ HEADINGS = {
     "Classes": ["--classes", "--examples", "--reject", "--strictness"],
     "Camera traps and small subjects": [
         "--fixed-camera",
+        "--camera-level",
         "--events",
         "--boxes",
         "--detect",
@@ -83,11 +84,11 @@ def classify(
     ] = None,
     state: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Keep what is learned here, and skip what is done."),
+        typer.Option(metavar="FILE", help="Go on from what is kept here, and skip what is done."),
     ] = None,
     corrections: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The gallery's file, or an edited copy of the labels."),
+        typer.Option(metavar="FILE", help="A table of item and label, or the edited labels."),
     ] = None,
     rename: Annotated[
         list[str] | None,
@@ -100,19 +101,28 @@ def classify(
         typer.Option("--second-pass", help="At the end, label all again with what was learned."),
     ] = False,
     events: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="time|folder|none",
-            help="Which photos are one burst: those taken seconds apart, or those of a folder.",
+            help="Which photos are one burst: those taken seconds apart, or those of a folder. "
+            "[default: time]",
         ),
-    ] = "time",
+    ] = None,
     fixed_camera: Annotated[
         bool,
         typer.Option(
             "--fixed-camera",
-            help="Each folder is one camera. Learn its backgrounds, and label empty frames.",
+            help="Each camera has a folder, and never moves. Label its empty frames.",
         ),
     ] = False,
+    camera_level: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="The first N folders name a camera. [default: all but those of cards and days]",
+        ),
+    ] = None,
     top: Annotated[
         int, typer.Option(min=0, max=100, metavar="N", help="Write the N likeliest classes too.")
     ] = 0,
@@ -159,14 +169,12 @@ def classify(
         typer.Option(
             metavar="FILE.html",
             callback=cli.check_report,
-            help="Write a gallery in which to correct the labels.",
+            help="Write a gallery to look at and send.",
         ),
     ] = None,
     audit: Annotated[
         int | None,
-        typer.Option(
-            min=1, metavar="N", help="Make the gallery a blind random sample of N photos."
-        ),
+        typer.Option(min=1, metavar="N", help="The review's audit and the gallery take N photos."),
     ] = None,
     truth: Annotated[
         Path | None,
@@ -198,3 +206,5 @@ def classify(
         return
     cli.publish(summary, Format.text, json, report)
     say(f"Labels: {out}")
+    if summary.command:
+        say(f"To check them: {summary.command}")

@@ -68,6 +68,11 @@ class LabelsFile:
         if is_boxed:
             _record_digest(boxes_path(self.path))
 
+    def replace(self, labels: list[Label], top: int) -> None:
+        """Write all rows, where none came before."""
+        self.add_rows(b"", [])
+        self.finish(labels, top)
+
     def _open(self) -> IO[bytes]:
         if self.is_pipe:
             return sys.stdout.buffer if str(self.path) == "-" else self.path.open("wb")

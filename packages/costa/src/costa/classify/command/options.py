@@ -1,18 +1,21 @@
-"""The options of ``costa classify``, and the command that goes on from them."""
+"""The options of ``costa classify``, and those of them that a state remembers."""
 
 import os
-import sys
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..._shared.errors import InputError, argument, choose
-from ..._shared.shell import command_line
-from ..._shared.state import unused
 from ..labelling.events import RULES
 
-CORRECTIONS = "corrections.csv"
-AUDIT = "audit.csv"
-_FLAGS = {"templates": "--template"}
+Runs = dict[str, dict[str, Any]]
+# What decides the labels, and so holds for later runs until it is given again.
+_FINDERS = ("boxes", "detect", "detector")
+_LASTING = ("events", "camera_level")
+# What only the review takes from the last run, to write the same files.
+_OUTPUTS = ("photos", "out", "top", "folders", "copy", "keep_tree", "xmp", "audit")
+_PATHS = ("boxes", "photos", "out", "folders")
+NO_BOXES = Path("none")
 
 
 @dataclass(kw_only=True)
@@ -27,8 +30,9 @@ class Options:
     state: Path | None = None
     strictness: float | None = None
     second_pass: bool = False
-    events: str = "time"
+    events: str | None = None
     fixed_camera: bool = False
+    camera_level: int | None = None
     top: int = 0
     detect: bool = False
     detector: str | None = None
@@ -51,12 +55,10 @@ class Options:
     truth: Path | None = None
 
     def __post_init__(self) -> None:
-        choose(dict.fromkeys(RULES), self.events, "rule for events")
+        choose(dict.fromkeys(RULES), self.events or "time", "rule for events")
         for name in ("copy", "keep_tree"):
             if getattr(self, name) and not self.folders:
                 raise InputError(f"{argument(name)} needs {argument('folders')}.")
-        if self.audit and not self.report:
-            raise InputError(f"{argument('audit')} needs {argument('report')}, for its page.")
         if self.audit and self.truth:
             raise InputError(f"Give {argument('audit')} or {argument('truth')}, not both.")
         if self.is_stored:
@@ -83,39 +85,46 @@ class Options:
     def input_folders(self) -> list[Path]:
         return [path for path in (self.photos, self.examples) if path and path.is_dir()]
 
-    def next_command(self, *, second_pass: bool) -> str:
-        """Return what to run next. The page puts the name that it saved in place of the file's."""
-        if self.audit:
-            # With a state, the labels that were audited are kept as they are.
-            kept = replace(self, corrections=None, rename=None, second_pass=False)
-            return replace(kept if self.state else self, audit=None, truth=Path(AUDIT))._command()
-        after = replace(self, corrections=Path(CORRECTIONS), second_pass=second_pass)
-        # Only costa-plus, the method with a second pass, takes corrections after it has started.
-        if self.state and second_pass:  # the state remembers the classes
-            after = replace(after, classes=None, examples=None, reject=None, descriptions=None)
-            after.rename = None
-        else:
-            after = replace(after, state=unused(Path("costa-state.npz")))
-        return after._command()
+    def remember(self, runs: Runs, state: Path, items: list[str]) -> None:
+        """Enter this run in `runs`. Its folder is kept from the state's, so both can move."""
+        run = {name: getattr(self, name) for name in (*_FINDERS, *_LASTING, *_OUTPUTS)}
+        run |= {name: run[name] and str(run[name]) for name in _PATHS}
+        run |= {"folder": _way(state.parent, Path()), "items": items if self.from_stdin else []}
+        runs.pop(key := _way(state.parent, self.photos), None)
+        runs[key] = run
 
-    def _command(self) -> str:
-        words = ["costa", "classify", _operand(self.photos)]
-        for option in fields(self)[1:]:
-            value = getattr(self, option.name)
-            flag = _FLAGS.get(option.name, "--" + option.name.replace("_", "-"))
-            if value is True:
-                words.append(flag)
-            elif value is not None and value != option.default:
-                for each in value if isinstance(value, list) else [value]:
-                    words += [flag, str(each)]
-        note = "  # with the same paths on stdin" if self.from_stdin else ""
-        # Windows' PowerShell has no &&, and its cmd has no semicolon. Both take two lines.
-        then = "\n" if sys.platform == "win32" else " && "
-        enter = "pushd" if sys.platform == "win32" else "cd"  # cmd's cd stays on its drive
-        return f"{command_line(enter, Path.cwd())}{then}{command_line(*words)}{note}"
+    def recall(self, runs: Runs, state: Path) -> list[str]:
+        """Take what is not given from the run on these photos, or else from the last run.
+
+        Returns:
+            What was taken, as flags.
+        """
+        run = runs.get(_way(state.parent, self.photos)) or next(reversed(runs.values()), {})
+        has_finder = self.is_stored or any(getattr(self, name) for name in _FINDERS)
+        taken = []
+        for name in (*_LASTING, *(() if has_finder else _FINDERS)):
+            value, default = run.get(name), getattr(Options, name)
+            if value in (None, default) or (name, value) == ("boxes", str(NO_BOXES)):
+                continue
+            if name == "boxes":
+                value = Path(_way(Path(), state.parent / run["folder"] / str(value)))
+            if getattr(self, name) is default:
+                setattr(self, name, value)
+                taken.append(f"--{name.replace('_', '-')} {value}".removesuffix(" True"))
+        return taken
 
 
-def _operand(path: Path) -> str:
-    """A folder called ``-old`` must not be read as a flag."""
-    text = str(path)
-    return f".{os.sep}{text}" if text.startswith("-") and text != "-" else text
+def of_last_run(runs: Runs, state: Path) -> tuple[Path, dict[str, Any], list[str]]:
+    """Return the folder that the last run was in, its options, and any paths that were piped."""
+    if not runs:
+        raise InputError(f"{state} does not list its photos. Run costa classify with it once more.")
+    run = dict(next(reversed(runs.values())))
+    run |= {name: run[name] and Path(run[name]) for name in _PATHS}
+    return state.parent / run.pop("folder"), run, run.pop("items")
+
+
+def _way(folder: Path, path: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # another drive
+        return str(path.resolve())

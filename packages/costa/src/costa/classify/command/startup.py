@@ -153,6 +153,8 @@ def _resume(options: Options, state: Path) -> Labeller:
             )
         method.seed = options.seed
     say(f"Going on from {state}: {len(labeller.history.answered):,} images are done.")
+    if taken := options.recall(labeller.runs, state):
+        say(f"As before: {' '.join(taken)}")
     return labeller
 
 
@@ -179,8 +181,7 @@ def _add_classes(
         say(f"Learned from {learned.corrections} correction(s).")
         if not (learned.corrections or learned.renamed):
             warnings.warn(
-                f"{options.corrections} holds nothing new. If you have just saved corrections, "
-                "look for the newer file in your Downloads folder.",
+                f"{options.corrections} holds nothing new.",
                 stacklevel=2,
             )
         for old, new in learned.renamed:

@@ -12,8 +12,8 @@ from ..._shared.vision.images import UnreadableImage
 from ...names import UNKNOWN_NAME
 from ..labels import Label
 from ..review.accuracy import Accuracy
+from ..review.checks import audit_sample
 from ..review.gallery import write_audit, write_gallery
-from ..review.queue import audit_sample
 
 
 @dataclass
@@ -21,8 +21,8 @@ class Summary:
     """The labels of one run, and what goes with them.
 
     Attributes:
-        command: What to run once the gallery's work is saved.
-        accuracy: Against the table of true labels, if one was given.
+        command: The command that opens the review, if there is one for this run.
+        accuracy: Against the table of true labels, or else the review's audit, if there is either.
         failures: Why the detector failed on a photo, by its path.
     """
 
@@ -30,7 +30,6 @@ class Summary:
     labels: list[Label]
     skipped: list[UnreadableImage]
     command: str
-    former_names: dict[str, str] = field(default_factory=dict)
     accuracy: Accuracy | None = None
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -78,18 +77,10 @@ class Summary:
         write_json(path, self.config, self.results, **more)
 
     def write_report(self, path: Path) -> None:
-        classes = self.config["classes"]
+        how = f"run `{self.command}`" if self.command else "give a table as `--corrections`"
         if size := self.config.get("audit"):
             sample = audit_sample(self.labels, size, self.config["seed"])
-            write_audit(sample, classes, path, self.command)
-            return
-        write_gallery(
-            self.labels,
-            classes,
-            path,
-            self.command,
-            self.skipped,
-            self.config,
-            self.former_names,
-            self.accuracy,
-        )
+            write_audit(sample, path, f"To label them, {how} and open Audit.")
+        else:
+            next_step = f"To check and correct the labels, {how}."
+            write_gallery(self.labels, path, next_step, self.tables(), self.config)

@@ -49,7 +49,8 @@ class DetectedBoxes:
 
         return fingerprint(self.model)
 
-    def __call__(self, source: ImageSource) -> list[Subject]:
+    def __call__(self, source: ImageSource) -> list[Subject] | None:
+        """None if it finds nothing. A general detector misses half of a camera trap's animals."""
         key = derived_key(content_digest(source), self._weights)
         record = self.cache.get(key)
         if record is None:
@@ -57,7 +58,7 @@ class DetectedBoxes:
             record = np.frombuffer(text.encode().ljust(_RECORD_BYTES), np.uint8).astype(np.float32)
             self.cache.put([key], record[None])
         rows = json.loads(record.astype(np.uint8).tobytes())
-        return [Subject(tuple(box), category, score) for box, category, score in rows]
+        return [Subject(tuple(box), category, score) for box, category, score in rows] or None
 
     def _detect(self, image: Image.Image) -> list[Subject]:
         (found,) = self._detector([image])

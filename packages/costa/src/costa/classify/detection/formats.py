@@ -14,6 +14,8 @@ from ..._shared.vision.images import Corners
 
 # What MegaDetector's authors advise for version 5, and for the versions before it.
 LEAST_CONFIDENCE = 0.2
+# From this share of the threshold on, a detection keeps its photo from being empty.
+FAINT = 0.5
 LEAST_CONFIDENCE_BEFORE_V5 = 0.8
 _SHARES = (1, 1)
 # The ids of a file that does not list its own.
@@ -34,7 +36,7 @@ class Entry(NamedTuple):
 
     With `may_be_sideways`, a `size` that lies on its side means the photo's stored pixels.
     With `is_stored` the boxes are in those pixels for certain. `failure` says why the detector
-    could not look at the photo.
+    could not look at the photo. In one that `is_doubtful`, it saw something below its threshold.
     """
 
     name: str
@@ -43,6 +45,7 @@ class Entry(NamedTuple):
     may_be_sideways: bool = False
     failure: str = ""
     is_stored: bool = False
+    is_doubtful: bool = False
 
 
 def read_entries(path: Path) -> list[Entry]:
@@ -88,7 +91,7 @@ def _detections(
     for image in images:
         file = str(image[key])
         if image.get("detections") is not None:
-            boxes = []
+            boxes, is_doubtful = [], False
             for detection in image["detections"]:
                 category = str(detection.get("category", ""))
                 confidence = float(detection["conf"])
@@ -97,7 +100,8 @@ def _detections(
                 name = categories.get(category, "empty" if category == "0" else "")
                 if is_sure and not _is_empty(name):
                     boxes.append(Found(corners_of(detection["bbox"]), str(name), confidence))
-            entries.append(Entry(file, boxes, _SHARES))
+                is_doubtful |= confidence >= least * FAINT and not _is_empty(name)
+            entries.append(Entry(file, boxes, _SHARES, is_doubtful=is_doubtful))
         elif failure := image.get("failure") or ", ".join(image.get("failures", ())):
             entries.append(Entry(file, [], None, failure=str(failure)))
     return entries

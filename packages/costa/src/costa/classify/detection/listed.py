@@ -50,6 +50,8 @@ class ListedBoxes:
         if entry.failure:
             self.failures[str(photo)] = entry.failure
             return None
+        if entry.is_doubtful and not entry.boxes:
+            return None
         size = upright_size(photo)
         orientation = 1
         if entry.is_stored or (entry.may_be_sideways and is_sideways(entry.size or size, size)):

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from ..._shared.errors import argument
 from ...inputs.advice import ENOUGH_IMAGES, NEARLY_ALL, warn_if_lopsided
+from ...methods.plus import CostaPlus
 from ...names import UNKNOWN_NAME
 from ...task import Task
 from ..labels import Label
+from .labeller import Labeller
 from .unknown_groups import common_closest
 
 # From this share on, many photos are rejected.
@@ -17,11 +19,19 @@ MANY_REJECTED = 0.25
 LEAST_GROUP = 5
 
 
-def warn_of_results(labels: Sequence[Label], task: Task) -> None:
+def warn_of_results(labels: Sequence[Label], labeller: Labeller) -> None:
     """The unknowns among the `labels` must have their groups."""
+    task, method = labeller.ready(), labeller.method
     subjects = [label for label in labels if not label.is_empty]
     warn_if_lopsided(Counter(label.label for label in subjects), task)
     _warn_if_consistent(subjects, task)
+    is_unchecked = len(subjects) >= ENOUGH_IMAGES and task.examples is None
+    if is_unchecked and isinstance(method, CostaPlus) and method.names_say_little:
+        warnings.warn(
+            "These names hardly tell these photos apart, so many labels will be wrong. Check a few "
+            f"photos of each class, or give about four of each as {argument('examples')}.",
+            stacklevel=3,
+        )
 
 
 def _warn_if_consistent(labels: list[Label], task: Task) -> None:

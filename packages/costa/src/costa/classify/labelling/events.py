@@ -24,7 +24,7 @@ class Events:
     """Gives each photo its event, as the photos come.
 
     Args:
-        rule: ``time`` joins photos of one folder that were taken seconds apart, ``folder`` joins
+        rule: ``time`` joins photos of one camera that were taken seconds apart, ``folder`` joins
             all of a folder, and ``none`` joins none. Stored embeddings bring their own groups.
     """
 
@@ -34,7 +34,16 @@ class Events:
         self._found: dict[Hashable, Event] = {}
         self._count = 0
 
-    def of(self, name: str, content: str, *, path: Path | None, taken: str, group: str) -> Event:
+    def of(
+        self,
+        name: str,
+        content: str,
+        *,
+        path: Path | None,
+        camera: Hashable,
+        taken: str,
+        group: str,
+    ) -> Event:
         """The event of a photo, by its `name` and the key of its `content`."""
         # Where else the photo's event may be listed. The first place is the photo's own.
         places: list[Hashable] = [(name, content)]
@@ -42,9 +51,9 @@ class Events:
             places = [group]
         elif self.rule == "folder" and path:
             places = [path.absolute().parent]
-        elif self.rule == "time" and path and (second := _second(taken)) is not None:
+        elif self.rule == "time" and camera and (second := seconds_of(taken)) is not None:
             offsets = sorted(range(-GAP_SECONDS, GAP_SECONDS + 1), key=abs)
-            places = [(path.absolute().parent, second + offset) for offset in offsets]
+            places = [(camera, second + offset) for offset in offsets]
         event = next((self._found[place] for place in places if place in self._found), None)
         if event is None:
             self._count += 1
@@ -55,10 +64,14 @@ class Events:
         return event
 
 
-def _second(taken: str) -> int | None:
+def time_of(taken: str) -> datetime | None:
+    """None if there is no time, or only a date."""
     try:
-        return int(
-            (datetime.strptime(taken[:19], "%Y-%m-%d %H:%M:%S") - datetime.min).total_seconds()
-        )
-    except ValueError:  # there is no time, or only a date
+        return datetime.fromisoformat(taken[:19]) if len(taken) >= 19 else None
+    except ValueError:
         return None
+
+
+def seconds_of(taken: str) -> int | None:
+    time = time_of(taken)
+    return int((time - datetime.min).total_seconds()) if time else None

@@ -1,11 +1,15 @@
 """Keeps a method in step with what is known of the classes, and labels embedded images with it."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._shared.errors import InputError, argument, choose
+from ..._shared.review.log import Entry
 from ..._shared.state import uninterrupted
 from ..._shared.threads import one_thread
 from ..._shared.vision.loader import batched
@@ -16,7 +20,7 @@ from ...inputs.tasks import Supply, Wording, build_task, stack
 from ...maths import softmax, unit
 from ...methods import Method
 from ...methods.plus import CostaPlus
-from ...names import DEFAULT_TEMPLATES, EMPTY_NAME, PERSON_NAME, UNKNOWN_NAME, VEHICLE_NAME
+from ...names import EMPTY_NAME, UNKNOWN_NAME
 from ...task import Answers, Task
 from ..labels import Guess, Label
 from ..supervision.definitions import Knowledge
@@ -24,19 +28,39 @@ from ..supervision.editing import Classes
 from .events import Events
 from .history import Answer, History
 
-# Guesses that are kept for every image, for the gallery.
+# Guesses that are kept for every image, for the review.
 GUESSES = 3
 # A confidence of 1 marks the user's own labels, also in the history.
 _MOST_CONFIDENT = 0.9999
+# A second pass learns nothing, so it can take more at once, which is several times as fast.
+_SECOND_PASS_BATCH = 2048
+
+
+class Sighting(NamedTuple):
+    """A photo, for the records. `subjects` has the label of each, by its key."""
+
+    item: str
+    camera: str
+    taken: str
+    subjects: dict[str, str]
 
 
 class Labeller:
-    """Holds the classes, the method and the earlier answers. `Classifier` and the CLI use it."""
+    """Holds the classes, the method and the earlier answers. `Classifier` and the CLI use it.
+
+    Attributes:
+        log: Every check that was made or undone.
+        sightings: Every photo that was labelled, by its key.
+        runs: What the command was given for each folder of photos, the latest last.
+    """
 
     def __init__(self, classes: Classes, method: Method) -> None:
         self.classes = classes
         self.method = method
         self.history = History()
+        self.log: list[Entry] = []
+        self.sightings: dict[str, Sighting] = {}
+        self.runs: dict[str, dict[str, Any]] = {}
         self.events = Events()  # kept between calls, so that a burst may come a frame at a time
         self.noise: np.ndarray | None = None
         self.appearance_width: int | None = None  # settled when the method first starts
@@ -54,6 +78,35 @@ class Labeller:
         encoders = self.classes.encoders
         return Encoders(encoders.main) if self.appearance_width == 0 else encoders
 
+    def draft(self) -> "Labeller":
+        """Return a copy that can take checks and renamings, and leave this one as it is."""
+        draft = copy.copy(self)
+        draft.classes, draft.method = copy.copy(self.classes), copy.copy(self.method)
+        draft.classes.knowledge, draft.classes.changed = self.knowledge.copy(), True
+        draft.history = History(dict(self.history.answered), dict(self.history.superseded))
+        return draft
+
+    def batch_size(self, *, again: bool) -> int:
+        return _SECOND_PASS_BATCH if again else self.method.batch_size
+
+    def note(self, label: Label) -> None:
+        """Mark a photo as done, and enter it in the records."""
+        self.history.note_all(label)
+        self.sight(label)
+
+    def sight(self, label: Label) -> None:
+        subjects = {each.key: each.label for each in label.boxes or [label]}
+        if label.is_empty and not label.boxes:
+            subjects = {label.key: EMPTY_NAME}
+        self.sightings[label.photo] = Sighting(label.item, label.station, label.taken, subjects)
+
+    def example(self, key: str) -> Item:
+        """An example as an item, for a check on a photo that is not at hand."""
+        if key not in self.knowledge.examples:
+            raise InputError("That check is of an earlier card. Classify that card again first.")
+        _, embedding, appearance = self.knowledge.examples[key]
+        return Item(key, key, embedding, StoredSet(Path(), embedding[None, None]), 0, appearance)
+
     def add_stored(self, stored: StoredSet) -> None:
         """Take the classes, the noise and the second view that a file of embeddings brings."""
         self.noise = stored.noise
@@ -66,6 +119,11 @@ class Labeller:
         if renamed := self.classes.rename(old, new):
             old, new = renamed
             self.history.rename(old, new, is_class=new not in self.knowledge.non_classes)
+            self.log = [e._replace(label=new) if e.label == old else e for e in self.log]
+            self.sightings = {
+                key: s._replace(subjects={k: new if x == old else x for k, x in s.subjects.items()})
+                for key, s in self.sightings.items()
+            }
             self._started_with = [new if name == old else name for name in self._started_with]
 
     def configure(self, **settings: float) -> None:
@@ -115,10 +173,8 @@ class Labeller:
         """Yield each item with its label. An item that was answered before is not learned again."""
         task = self.ready(second_pass=again)
         count = min(max(top, GUESSES), len(task.names))
-        names = set(task.names)
-        if self.knowledge.fixed_camera:
-            names |= {EMPTY_NAME, PERSON_NAME, VEHICLE_NAME}
-        for group in batched(items, self.method.batch_size):
+        names = {*task.names, *self.knowledge.non_classes}
+        for group in batched(items, self.batch_size(again=again)):
             answers = [None if again else self._kept(item, names) for item in group]
             fresh = [i for i, answer in enumerate(answers) if answer is None]
             found = self._answer(task, [group[i] for i in fresh], count, learn=not again)
@@ -138,7 +194,7 @@ class Labeller:
     def _kept(self, item: Item, names: set[str]) -> Answer | None:
         """Return the answer of an earlier run, unless its class has gone."""
         answer = self.history.answered.get(item.key)
-        if answer is None or (answer.label != UNKNOWN_NAME and answer.label not in names):
+        if answer is None or answer.label not in names:
             return None
         return answer._replace(guesses=tuple(g for g in answer.guesses if g.name in names))
 
@@ -197,7 +253,6 @@ class Labeller:
             self.appearance_width = (
                 self.classes.encoders.appearance_width if self.classes.uses_encoder else 0
             )
-        own_prompts = self.classes.templates != list(DEFAULT_TEMPLATES) or known.descriptions
         taught = {UNKNOWN_NAME, *known.names}  # and not the empty frames
         return build_task(
             known.names,
@@ -206,7 +261,6 @@ class Labeller:
             embedder=self.classes.encoders.main if self.classes.uses_encoder else None,
             wording=Wording(
                 templates=self.classes.templates,
-                has_own_prompts=bool(own_prompts or known.other_names),
                 reject_text=stack(list(known.reject_text.values())),
             ),
             supply=Supply(has_photos=self.noise is None, noise=self.noise),

@@ -2,20 +2,22 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..._shared.vision.images import ImageSource, UnreadableImage, content_digest, date_taken
+from ..._shared.vision.images import ImageSource, UnreadableImage
 from ...inputs.encoders import Encoders
-from ...inputs.image_sets import StoredSet
 from ...inputs.items import Item, as_source, is_file, name_of, photo_items
 from ...names import EMPTY_NAME, UNKNOWN_NAME
 from ..detection.subjects import Finder, Subject, cropped
 from ..labels import Label
-from .events import Event, Events
+from .events import Event
 from .labeller import Labeller
+
+# The confidence in ``empty``. A detector's silence and the same pixels are both wrong at times.
+SURELY_EMPTY = 0.95
 
 
 class Shot(NamedTuple):
@@ -24,14 +26,19 @@ class Shot(NamedTuple):
     Attributes:
         items: Its embedded subjects, or the embedded photo if it is taken whole.
         subjects: None if it is taken whole.
-        camera: The fixed camera that took it, if there is one.
+        key: The digest of its content. `placed` sets this, and its time, camera and event.
+        may_be_empty: Whether to find no subject in it shows that it is empty.
     """
 
     name: str
     items: list[Item]
     subjects: list[Subject] | None = None
     source: ImageSource | None = None
+    key: str = ""
+    taken: str = ""
     camera: str = ""
+    event: Event = Event(0, 0)
+    may_be_empty: bool = False
 
     @property
     def path(self) -> Path | None:
@@ -80,19 +87,23 @@ def _find_subjects(
 
 
 def label_shots(
-    labeller: Labeller, shots: list[Shot], events: Events, *, again: bool, top: int
+    labeller: Labeller, shots: Sequence[Shot], *, again: bool, top: int
 ) -> Iterator[tuple[Item | None, Label]]:
     """Yield each photo's label with the item that it is for; None where no subject was found."""
-    found = [(shot, _event_of(shot, events)) for shot in shots]
-    items = [item._replace(event=event.key) for shot, event in found for item in shot.items]
+    items = [item._replace(event=shot.event.key) for shot in shots for item in shot.items]
     answers = deque(labeller.label(items, again=again, top=top))
-    for shot, event in found:
+    for shot in shots:
         own = [answers.popleft() for _ in shot.items]
         for _, label in own:
-            label.event, label.camera = event.number, shot.camera
-        item, label = own[0] if shot.subjects is None else _label_photo(labeller, shot, own)
-        label.event, label.camera = event.number, shot.camera
-        yield item, label
+            _place(label, shot, labeller)
+        yield own[0] if shot.subjects is None else _label_photo(labeller, shot, own)
+
+
+def _place(label: Label, shot: Shot, labeller: Labeller) -> Label:
+    label.event, label.photo, label.taken = shot.event.number, shot.key, shot.taken
+    label.station = shot.camera
+    label.camera = shot.camera if labeller.knowledge.fixed_camera else ""
+    return label
 
 
 def _label_photo(
@@ -105,22 +116,10 @@ def _label_photo(
         label.box, label.category, label.detector_confidence = subject
     item, best = min(own, key=lambda pair: _precedence(pair[1]))
     label = copy.copy(best)
-    if labeller.knowledge.corrected and (whole := _label_without_subject(labeller, shot)).corrected:
-        label = whole
+    if shot.key in labeller.knowledge.examples:
+        label = _label_without_subject(labeller, shot)
     label.boxes = tuple(label for _, label in own)
     return item, label
-
-
-def _event_of(shot: Shot, events: Events) -> Event:
-    if not shot.items:
-        assert shot.source is not None
-        taken = date_taken(shot.path) if shot.path else ""
-        content = content_digest(shot.source).hex()
-        return events.of(shot.name, content, path=shot.path, taken=taken, group="")
-    first = shot.items[0]
-    groups = first.source.groups if isinstance(first.source, StoredSet) else None
-    group = groups[first.row] if groups else ""
-    return events.of(shot.name, first.key, path=shot.path, taken=first.taken, group=group)
 
 
 def _precedence(label: Label) -> tuple[bool, bool, bool, float]:
@@ -130,17 +129,14 @@ def _precedence(label: Label) -> tuple[bool, bool, bool, float]:
 
 def _label_without_subject(labeller: Labeller, shot: Shot) -> Label:
     """Return what the user said of the whole photo, or else that it shows nothing."""
-    assert shot.source is not None
-    key = content_digest(shot.source).hex()
-    checked = labeller.knowledge.examples.get(key)
+    checked = labeller.knowledge.examples.get(shot.key)
     if checked:
         label = Label(shot.name, checked.name, 1.0, float(checked.name == UNKNOWN_NAME))
-    elif shot.camera:
-        label = Label(shot.name, EMPTY_NAME, 1.0, 0.0)
+    elif shot.may_be_empty:
+        label = Label(shot.name, EMPTY_NAME, SURELY_EMPTY, 0.0)
     else:
         label = Label(shot.name, UNKNOWN_NAME, 0.0, 1.0)
-    label.key = key
+    label.key = shot.key
     label.boxes = ()
     label.corrected = checked is not None
-    label.taken = date_taken(shot.path) if shot.path else ""
-    return label
+    return _place(label, shot, labeller)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._shared.errors import InputError, argument
+from ..._shared.review.log import Entry
 from ..._shared.state import load_state, save_state
 from ..._shared.vision.embedder import Embedder
 from ...inputs.encoders import NO_APPEARANCE, Encoders, ModelName
@@ -13,13 +14,14 @@ from ...inputs.prompts import text_prototypes
 from ...maths import unit
 from ...methods import Method, create_method, is_users_own, spec_of
 from ...names import fill
+from ..review.checks import RATER, TABLE
 from ..supervision.definitions import Knowledge
 from ..supervision.editing import Classes
 from .history import History
-from .labeller import Labeller
+from .labeller import Labeller, Sighting
 
 KIND = "costa classifier state"
-VERSION = 3
+VERSION = 4
 # costa-plus's memory is mostly zeros at first. Later, packing it would take seconds a save.
 _PACKED_UP_TO = 512
 _SAME_TEXT = 0.999
@@ -45,6 +47,9 @@ def save_labeller(labeller: Labeller, path: Path) -> None:
         "knowledge": classes.knowledge.state_dict(),
         "noise": labeller.noise,
         "learned": learned,
+        "log": labeller.log,
+        "sightings": labeller.sightings,
+        "runs": labeller.runs,
         **labeller.history.state_dict(),
     }
     is_young = learned.get("memory_", {}).get("seen_", np.inf) <= _PACKED_UP_TO
@@ -61,10 +66,7 @@ def load_labeller(
     method: str | Method | None = None,
 ) -> Labeller:
     """Go on from a state. What is given must be what it was learned with, under any name."""
-    state = load_state(path, kind=KIND, version=VERSION)
-    is_version_1 = "appearance" not in state
-    if is_version_1:
-        state = _from_version_1(state)
+    state = _read(path)
     encoders = Encoders.choose(
         encoder or state["encoder"],
         appearance or state["appearance"],
@@ -72,22 +74,50 @@ def load_labeller(
         resolution=resolution or state["resolution"],
     )
     for embedder in encoders.all:
-        embedder.whole_boxes = state.get("whole_boxes", False)
+        embedder.whole_boxes = state["whole_boxes"]
     classes = Classes(encoders, state["templates"])
     classes.knowledge = Knowledge.from_state(state["knowledge"])
     classes.uses_encoder = state["fingerprint"] is not None
     if classes.uses_encoder:
         _check_encoders(path, state, encoders)
-        if is_version_1:
+        if state.get("has_capitals"):
             _mend_text(classes)
     labeller = Labeller(classes, _method(path, state, method))
     labeller.seed_is_known = state["seed"] is not None
     labeller.noise = state["noise"]
     labeller.appearance_width = state["appearance_width"]
     labeller.history = History.from_state(state)
+    labeller.log, labeller.sightings, labeller.runs = (
+        state["log"],
+        state["sightings"],
+        state["runs"],
+    )
     labeller.ready()
     labeller.method.load_state_dict(state["learned"])
     return labeller
+
+
+def load_sightings(path: Path) -> tuple[dict[str, Sighting], Knowledge]:
+    """What the records need of a state. No encoder has to be at hand."""
+    state = _read(path)
+    if not state["sightings"]:
+        raise InputError(f"{path} does not list its photos. Run costa classify on each card again.")
+    return state["sightings"], Knowledge.from_state(state["knowledge"])
+
+
+def has_checks(path: Path) -> bool:
+    return any(entry.queue != TABLE for entry in _read(path)["log"])
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """A state of any version, in today's form."""
+    state = load_state(path, kind=KIND, version=VERSION)
+    if "appearance" not in state:
+        state = _from_version_1(state)
+    if "log" not in state:
+        state = _from_version_3(state)
+    sightings = {key: Sighting(*row) for key, row in state["sightings"].items()}
+    return state | {"log": list(map(Entry._make, state["log"])), "sightings": sightings}
 
 
 def _method(path: Path, state: dict[str, Any], given: str | Method | None) -> Method:
@@ -132,6 +162,7 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         "appearance_fingerprint": None,
         "appearance_width": 0,
         "seed": None,
+        "has_capitals": True,
         "answered_guesses": [[] for _ in keys],
         "knowledge": {
             **known,
@@ -143,6 +174,21 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
             "corrected": sorted(set(known["example_keys"]) & state["superseded"].keys()),
             "text_is_stored": known["text"] is not None and state["fingerprint"] is None,
         },
+    }
+
+
+def _from_version_3(state: dict[str, Any]) -> dict[str, Any]:
+    """It kept checks with no log, and nothing of the photos. Version 2 had no cameras."""
+    known = {"corrected_items": [], "fixed_camera": False, **state["knowledge"]}
+    names = dict(zip(known["example_keys"], known["example_names"], strict=True))
+    log = [Entry(key, RATER, "verdict", "", names[key], TABLE) for key in known["corrected"]]
+    return {
+        "whole_boxes": False,
+        **state,
+        "knowledge": known,
+        "log": log,
+        "sightings": {},
+        "runs": {},
     }
 
 

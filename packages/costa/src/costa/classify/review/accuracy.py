@@ -14,7 +14,7 @@ from ..._shared.stats import Share, clustered_share
 MOST_IN_MATRIX = 24
 
 
-def _text(share: Share) -> str:
+def with_interval(share: Share) -> str:
     if not share.photos:
         return ""
     return f"{percent(share.value)} ({percent(share.low)} to {percent(share.high)})"
@@ -41,10 +41,10 @@ class Accuracy:
     notes: Sequence[str] = field(default_factory=tuple)
 
     def tables(self) -> list[ResultTable]:
-        overall = [f"{self.accuracy.photos:,}", f"{self.events:,}", _text(self.accuracy)]
+        overall = [f"{self.accuracy.photos:,}", f"{self.events:,}", with_interval(self.accuracy)]
         note = " ".join(["The 95% intervals allow for events.", *self.notes])
         rows = [
-            [name, f"{recall.photos:,}", _text(self.precision[name]), _text(recall)]
+            [name, f"{recall.photos:,}", with_interval(self.precision[name]), with_interval(recall)]
             for name, recall in self.recall.items()
         ]
         return [

@@ -1,18 +1,16 @@
-"""Learns from a user's corrections: the gallery's file, or an edited copy of ``labels.csv``."""
+"""Learns from a user's corrections: a table of them, or an edited copy of ``labels.csv``."""
 
 import math
 import os
-import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from platformdirs import user_downloads_path
-
 from ..._shared.errors import InputError, argument
 from ..._shared.names import name_key, near_names
+from ..._shared.review.log import Entry, standing
 from ..._shared.tables import NumberStyle, label_key, open_photo_table
 from ..._shared.vision.images import ImageSource
 from ...inputs.image_sets import StoredSet
@@ -22,9 +20,9 @@ from ..detection.subjects import cropped
 from ..labelling.labeller import Labeller
 from ..labels import Box, box_text, content_tag, is_content_tag
 from ..supervision.definitions import Knowledge
+from .checks import RATER, TABLE, by_subject, take_checks
 
 _OWN_COLUMNS = ("confidence", "unknown_score", "box", "boxes", "old_name", "content", "source")
-_SAVED_BY_GALLERY = re.compile(r"(corrections|audit)-[\d-]+\.csv")
 
 
 class Row(NamedTuple):
@@ -67,7 +65,6 @@ def read_corrections(path: Path, root: Path | None = None) -> list[Row]:
 
     A photo's path may start from the working folder, from `root`, or from the table's folder.
     """
-    path = downloaded(path)
     starts = [start for start in (Path(), root, path.parent) if start]
     with open_photo_table(path, {name: [name] for name in _OWN_COLUMNS}) as photos:
         photos.require("path")
@@ -85,7 +82,9 @@ def read_corrections(path: Path, root: Path | None = None) -> list[Row]:
                 corners = _box(cells.get("box", ""))
             except ValueError:
                 raise photos.table.error(line, "a box must be four whole numbers") from None
-            content = cells.get("content", "")
+            content, boxes = cells.get("content", ""), _number(cells.get("boxes", ""))
+            if name_key(cells["label"]) == EMPTY_NAME and (boxes or 0) > 1:
+                corners, content, boxes = None, "", 0  # it is the photo that is empty, not one box
             rows.append(
                 Row(
                     _on_disk(cells.get("path", ""), starts),
@@ -97,7 +96,7 @@ def read_corrections(path: Path, root: Path | None = None) -> list[Row]:
                     else None,
                     content=content if is_content_tag(content) else "",
                     is_checked=cells.get("source", "").casefold() == "user",
-                    has_subject=_number(cells.get("boxes", "")) != 0,
+                    has_subject=boxes != 0,
                 )
             )
     last = {(row.place, row.content): row.label for row in rows}
@@ -105,19 +104,6 @@ def read_corrections(path: Path, root: Path | None = None) -> list[Row]:
         message = f"{path} gives {overruled[0]} more than one label. The last counts."
         warnings.warn(message, stacklevel=3)
     return rows
-
-
-def downloaded(path: Path) -> Path:
-    """Return `path`, or where the browser put it if it is the bare name of a gallery's file."""
-    if path.exists() or not _SAVED_BY_GALLERY.fullmatch(str(path)):
-        return path
-    downloads = user_downloads_path()
-    if not (downloads / path).exists():
-        raise InputError(
-            f"{path} is neither in this folder nor in {downloads}. "
-            "Move it here from where the browser saved it."
-        )
-    return downloads / path
 
 
 def _number(text: str) -> float | None:
@@ -170,13 +156,31 @@ def learn_corrections(
         for key, (name, item, row) in by_key.items()
         if key not in confirmed or _is_edited(labeller, key, name, row)
     ]
+    changed = _not_overruled(changed, labeller)
     replaced = sum(item.key in known.corrected for _, item in changed)
-    labeller.classes.add(shown=changed, as_corrections=True)
+    names = known.copy().resolve((name for name, _ in changed), retyped=True)
+    items = {item.key: item for _, item in changed}
+    pairs = zip(items, names, strict=True)
+    take_checks(labeller, [Entry(key, RATER, "verdict", "", x, TABLE) for key, x in pairs], items)
     places = {row.place: key for key, (_, _, row) in by_key.items() if is_file(row.item)}
     labeller.knowledge.corrected_items.update(places)
     new = [name for name in labeller.knowledge.names if name not in known.names]
     _point_out_typos(new, known.names)
     return Learned(len(changed), replaced, new, renamed)
+
+
+def _not_overruled(changed: list[tuple[str, Item]], labeller: Labeller) -> list[tuple[str, Item]]:
+    """Leave out a label that a photo once had, if the user has changed it on the page since."""
+    logged, kept = by_subject(labeller.log), []
+    for name, item in changed:
+        entries = logged.get(item.key, [])
+        is_from_page = any(entry.queue != TABLE for entry in standing(entries).values())
+        if not (is_from_page and any(entry.label == name for entry in entries)):
+            kept.append((name, item))
+    if outdated := len(changed) - len(kept):
+        message = f"{outdated:,} correction(s) are older than a check in the review, which stays."
+        warnings.warn(message, stacklevel=4)
+    return kept
 
 
 def _is_left_empty(row: Row) -> bool:
@@ -207,8 +211,8 @@ def _of_same_content(pairs: list[tuple[Row, Item]], known: Knowledge) -> list[tu
     if outdated := [row.item for row, item in pairs if is_outdated(row, item)]:
         warnings.warn(
             f"{len(outdated):,} correction(s) were made for other photos than those now at their "
-            f"paths, such as {outdated[0]}, and are left out. To correct the new photos, use this "
-            "run's gallery, or copy their column 'content' from this run's labels.",
+            f"paths, such as {outdated[0]}, and are left out. To correct the new photos, use "
+            "costa review, or copy their column 'content' from this run's labels.",
             stacklevel=4,
         )
     return [(row, item) for row, item in pairs if not is_outdated(row, item)]

@@ -1,155 +1,94 @@
-"""Writes the gallery: one page, opening offline, on which labels are checked and corrected."""
+"""Writes the gallery: one page that opens offline, to look at and to send."""
 
-import base64
-import hashlib
-import os
-import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+
+import numpy as np
 
 from ..._shared.console import progress
-from ..._shared.results import environment, plain
-from ..._shared.state import atomic_write, writing_to
+from ..._shared.results import ResultTable
 from ..._shared.vision.images import UnreadableImage, thumbnail
 from ..._shared.vision.loader import prefetch
+from ...names import UNKNOWN_NAME
 from ..detection.subjects import cropped
-from ..labelling.labeller import GUESSES
-from ..labels import Label, box_text, content_tag
-from .accuracy import Accuracy
-from .queue import check_first
+from ..labels import Label
 
-_PAGE = Path(__file__).with_name("page")
 THUMBNAIL_SIDE = 192
-# Up to so many thumbnails lie in the page itself, about 10 kB each. More go in a folder beside it.
-MOST_INLINE = 3000
-_SKIPS_LISTED = 1000
-_JPEG_END = b"\xff\xd9"
+# Thumbnails are about 10 kB each, and the page should fit in a mail.
+MOST_PICTURES = 1500
+_LEAST_A_SECTION = 4
 
 
 def write_gallery(
     labels: Sequence[Label],
-    classes: Sequence[str],
     path: Path,
-    command: str,
-    skipped: Sequence[UnreadableImage] = (),
+    next_step: str,
+    tables: Sequence[ResultTable] = (),
     config: Mapping[str, Any] | None = None,
-    former_names: Mapping[str, str] | None = None,
-    accuracy: Accuracy | None = None,
 ) -> None:
-    """Write the page, and beside it a small script by which an open tab sees a newer page.
-
-    Args:
-        command: What to run once the corrections are saved.
-        former_names: What each renamed, merged or dropped class is called now.
-    """
-    groups = {label.group: label.suggestion for label in labels if label.group}
-    data = {
-        "former": list((former_names or {}).items()),
-        "groups": [[n, f"Unknown {n}", groups[n]] for n in sorted(groups)],
-        "queue": check_first(labels),
-    }
-    _write_page(
-        labels,
-        classes,
-        path,
-        data,
-        command=command,
-        skipped=skipped[:_SKIPS_LISTED],
-        skipped_count=len(skipped),
-        settings={**plain(config or {}), **environment()},
-        tables=accuracy.tables() if accuracy else [],
+    """A section for each label and each group of unknowns. `next_step` says how to correct them."""
+    by_title = defaultdict(list)
+    for label in sorted(labels, key=lambda x: (x.group or 0, x.label.casefold(), -x.probability)):
+        guess = f" ({label.suggestion}?)" if label.suggestion else ""
+        by_title[f"Unknown {label.group}{guess}" if label.group else label.label].append(label)
+    most = max(MOST_PICTURES // len(by_title or [0]), _LEAST_A_SECTION)
+    sections = {}
+    for title, own in by_title.items():
+        chosen = own if len(labels) <= MOST_PICTURES else own[:: -(-len(own) // most)]
+        some = f" {len(chosen):,} are shown." if len(chosen) < len(own) else ""
+        sections[title] = chosen, f"{len(own):,} photo(s), from sure to unsure.{some}"
+    unknown = sum(label.label == UNKNOWN_NAME for label in labels)
+    right = np.mean([label.probability for label in labels] or 0)
+    finding = (
+        f"{len(labels):,} photos, of which {unknown:,} are unknown. By costa's own estimate, about "
+        f"{right:.0%} of the labels are right."
     )
+    summary = f"A percentage is the probability that a label is right. {next_step}"
+    _write("Sorted photos", finding, summary, sections, tables, config, path)
 
 
-def write_audit(sample: Sequence[Label], classes: Sequence[str], path: Path, command: str) -> None:
-    """Write a page on which the user labels whole photos. It holds none of costa's answers."""
-    blind = []
-    for label in sample:
-        blind.append(Label(label.item, "", 0.0, 0.0))
-        blind[-1].key, blind[-1].taken, blind[-1].camera = label.key, label.taken, label.camera
-    data = {"former": [], "groups": [], "queue": [], "isAudit": True}
-    _write_page(blind, classes, path, data, command=command)
+def write_audit(sample: Sequence[Label], path: Path, next_step: str) -> None:
+    """The page holds none of costa's answers."""
+    blind = [Label(label.item, "", 0.0, 0.0) for label in sample]
+    finding = f"A random sample of {len(blind):,} photos, with costa's labels hidden."
+    _write("Audit", finding, next_step, {"Photos": (blind, "")}, (), None, path)
 
 
-def _write_page(
-    labels: Sequence[Label], classes: Sequence[str], path: Path, data: dict[str, Any], **parts: Any
+def _write(
+    title: str,
+    finding: str,
+    summary: str,
+    sections: Mapping[str, tuple[list[Label], str]],
+    tables: Sequence[ResultTable],
+    config: Mapping[str, Any] | None,
+    path: Path,
 ) -> None:
-    """`data` goes to the page's scripts, and `parts` to its template."""
-    import jinja2
+    from ..._shared.report import Picture, Report
 
-    folder = None
-    if len(labels) > MOST_INLINE:
-        folder = path.with_name(f".{path.stem}-thumbnails")  # hidden, or it could pass for photos
-    with progress("Thumbnails", len(labels)) as advance:
-        pictures = []
-        for picture in prefetch(lambda label: _thumbnail(label, folder), labels, ahead=64):
-            pictures.append(picture)
-            advance(1)
-    built = time.time_ns() // 1000
-    stamp = path.with_name(f".{path.stem}-build.js")
-    # Unsaved work is kept in the browser under this key. An audit's answers are no corrections.
-    key = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
-    data = data | {
-        "built": built,
-        "stamp": quote(os.fsencode(stamp.name)),
-        "key": f"{key}-audit" if data.get("isAudit") else key,
-        "classes": list(classes),
-        "hasCameras": any(label.camera for label in labels),
-        "photos": [_photo(*pair, path) for pair in zip(labels, pictures, strict=True)],
-    }
-    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_PAGE), autoescape=True)
-    page = templates.get_template("gallery.html").render(data=data, folder=Path.cwd(), **parts)
-    with atomic_write(path) as file:
-        file.write(page.encode(errors="replace"))
-    if path.is_file() and not path.is_symlink():
-        with atomic_write(stamp) as file:
-            file.write(f"latestBuild = {built};\n".encode())
+    report = Report(title, summary, config or {}, finding=finding)
+    for table in tables:
+        report.table(table)
+    with progress("Thumbnails", sum(len(own) for own, _ in sections.values())) as advance:
+        for heading, (own, note) in sections.items():
+            found = zip(own, prefetch(_thumbnail, own, ahead=64), strict=True)
+            if pictures := [Picture(jpeg, _caption(x), x.item) for x, jpeg in found if jpeg]:
+                report.gallery(heading, pictures, note)
+            advance(len(own))
+    report.write(path)
 
 
-def _photo(label: Label, picture: str, page: Path) -> dict[str, Any]:
-    return {
-        "item": label.item,
-        "key": label.key[:12],
-        "content": content_tag(label.key),
-        "label": label.label,
-        "probability": round(label.probability, 3),
-        "previous": label.previous,
-        "guesses": [[name, round(p, 3)] for name, p in label.guesses[:GUESSES]],
-        "group": label.group,
-        "box": box_text(label.box),
-        "taken": label.taken,
-        "empty": label.is_empty,
-        "corrected": label.corrected,
-        "thumbnail": picture,
-        "original": _link(Path(label.item), page) if picture else "",
-    }
-
-
-def _link(photo: Path, page: Path) -> str:
-    """Return a relative link if possible, so that the page and the photos can move together."""
-    try:
-        relative = Path(os.path.relpath(photo.resolve(), page.resolve().parent))
-    except ValueError:  # another drive
-        return photo.resolve().as_uri()
-    return quote(os.fsencode(relative.as_posix()))
-
-
-def _thumbnail(label: Label, folder: Path | None) -> str:
-    """Return the address of a thumbnail of the subject; none for an image that is no file."""
-    if not Path(label.item).is_file():
+def _caption(label: Label) -> str:
+    if not label.label:
         return ""
-    source = cropped(label.item, label.box)
-    try:
-        if folder is None:
-            jpeg = thumbnail(source, THUMBNAIL_SIDE)
-            return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
-        file = folder / f"{label.key}.jpg"
-        if not (file.exists() and file.read_bytes().endswith(_JPEG_END)):
-            folder.mkdir(parents=True, exist_ok=True)
-            with writing_to(file):
-                file.write_bytes(thumbnail(source, THUMBNAIL_SIDE))
-    except UnreadableImage:
-        return ""
-    return quote(f"{folder.name}/{file.name}")
+    return "checked" if label.corrected else f"{label.probability:.0%}"
+
+
+def _thumbnail(label: Label) -> bytes | None:
+    """Of the subject; None for an image that is no file."""
+    with suppress(UnreadableImage):
+        if Path(label.item).is_file():
+            return thumbnail(cropped(label.item, label.box), THUMBNAIL_SIDE)
+    return None

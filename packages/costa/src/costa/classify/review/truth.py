@@ -3,18 +3,18 @@
 import os
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..._shared.errors import InputError
-from ..._shared.names import NameIndex, name_key
+from ..._shared.names import name_key
 from ..._shared.tables import clean_name, label_key, open_photo_table
-from ...names import EMPTY_NAME, PERSON_NAME, UNKNOWN_NAME, VEHICLE_NAME
+from ...names import UNKNOWN_NAME
 from ..labels import Label, content_tag, is_content_tag
 from ..supervision.definitions import Knowledge
 from .accuracy import Accuracy, measure
-from .corrections import downloaded
+from .checks import unchecked
 
 _NAMES_LISTED = 8
 
@@ -36,7 +36,7 @@ class Truth:
     """
 
     def __init__(self, path: Path, root: Path | None = None) -> None:
-        self.path = downloaded(path)
+        self.path = path
         self.starts = [start for start in (Path(), root, self.path.parent) if start]
         self.rows = []
         with open_photo_table(self.path, {"content": ["content"]}) as photos:
@@ -51,30 +51,17 @@ class Truth:
     def score(self, labels: Sequence[Label], known: Knowledge) -> Accuracy:
         """Score the labels that the model gave. A true label that is no class means unknown."""
         found, lost = self._match(labels)
-        scored = {i: name for i, name in found.items() if not labels[i].corrected}
-        if not scored:
-            cause = "Give its paths as labels.csv does, for the same photos."
-            if found:
-                cause = "You have checked all of its photos yourself."
-            raise InputError(f"{self.path} has no photo that the model labelled here. {cause}")
-        names = {name: _spelled(name, known) for name in set(scored.values())}
-        unlisted = sorted(name for name in names if names[name] is None)
-
-        notes = []
-        if lost:
-            notes.append(f"{len(lost):,} row(s) are of no photo of this run, such as {lost[0]}.")
-        if own := len(found) - len(scored):
-            notes.append(f"{own:,} photo(s) that you labelled yourself are left out.")
-        if unlisted:
-            more = " and others" if len(unlisted) > _NAMES_LISTED else ""
-            listing = ", ".join(unlisted[:_NAMES_LISTED])
-            notes.append(f"These are no classes, so unknown is right for them: {listing}{more}.")
-        return measure(
-            [names[name] or UNKNOWN_NAME for name in scored.values()],
-            [labels[i].label for i in scored],
-            [labels[i].event or -1 - i for i in scored],
-            notes,
+        notes = (
+            [f"{len(lost):,} row(s) are of no photo of this run, such as {lost[0]}."]
+            if lost
+            else []
         )
+        if accuracy := score(labels, found, known, notes):
+            return accuracy
+        cause = "Give its paths as labels.csv does, for the same photos."
+        if found:
+            cause = "You have checked all of its events yourself."
+        raise InputError(f"{self.path} has no photo that the model labelled here. {cause}")
 
     def _match(self, labels: Sequence[Label]) -> tuple[dict[int, str], list[str]]:
         """Return the true label by a photo's position, and the items that match no photo."""
@@ -99,8 +86,31 @@ class Truth:
         return {i: name for i, name in found.items() if i not in disputed}, lost
 
 
+def score(
+    labels: Sequence[Label], truth: Mapping[int, str], known: Knowledge, notes: Sequence[str] = ()
+) -> Accuracy | None:
+    """Score the model's own labels that have a `truth`, by position; None if there are none."""
+    scored = [i for i in unchecked(labels) if i in truth]
+    if not scored:
+        return None
+    names = {name: _spelled(name, known) for name in {truth[i] for i in scored}}
+    notes = list(notes)
+    if own := len(truth) - len(scored):
+        notes.append(f"{own:,} photo(s) of events that you checked yourself are left out.")
+    if unlisted := sorted(name for name in names if names[name] is None):
+        more = " and others" if len(unlisted) > _NAMES_LISTED else ""
+        listing = ", ".join(unlisted[:_NAMES_LISTED])
+        notes.append(f"These are no classes, so unknown is right for them: {listing}{more}.")
+    return measure(
+        [names[truth[i]] or UNKNOWN_NAME for i in scored],
+        [labels[i].label for i in scored],
+        [labels[i].event or -1 - i for i in scored],
+        notes,
+    )
+
+
 def _tags(label: Label) -> list[str]:
-    return [content_tag(each.key) for each in (label, *(label.boxes or ()))]
+    return [content_tag(key) for key in (label.photo, *(each.key for each in label.boxes or ()))]
 
 
 def _normal(start: Path, item: str) -> str:
@@ -111,6 +121,5 @@ def _normal(start: Path, item: str) -> str:
 
 def _spelled(name: str, known: Knowledge) -> str | None:
     """Return a true label as costa spells it, or None if costa cannot give that label."""
-    built_in = NameIndex((EMPTY_NAME, PERSON_NAME, VEHICLE_NAME) if known.fixed_camera else ())
     numbers = {label_key(each): each for each in known.names}
-    return known.index().get(name) or built_in.get(name) or numbers.get(label_key(name))
+    return known.index().get(name) or numbers.get(label_key(name))

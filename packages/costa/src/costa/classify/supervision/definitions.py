@@ -1,7 +1,7 @@
 """The definitions of the classes, as embeddings of names and examples. A state saves them."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..._shared.errors import InputError
 from ..._shared.names import NameIndex, name_key
 from ..._shared.tables import clean_name, label_key
 from ...inputs.tasks import Example, stack
-from ...names import EMPTY_NAME, UNKNOWN_NAME
+from ...names import EMPTY_NAME, PERSON_NAME, UNKNOWN_NAME, VEHICLE_NAME
 
 
 @dataclass
@@ -51,26 +51,36 @@ class Knowledge:
     @property
     def non_classes(self) -> tuple[str, ...]:
         """The labels that a user may give without making a class."""
-        return (UNKNOWN_NAME, EMPTY_NAME) if self.fixed_camera else (UNKNOWN_NAME,)
+        others = (EMPTY_NAME, PERSON_NAME, VEHICLE_NAME) if self.fixed_camera else ()
+        listed = set(map(name_key, self.names)) if others else ()
+        return UNKNOWN_NAME, *(name for name in others if name not in listed)
 
-    def index(self) -> NameIndex:
-        """Return the label that each accepted spelling means."""
+    def free_name(self, name: str) -> None:
+        """Let the name of a class that was renamed, merged or dropped make a class again."""
+        key = name_key(name)
+        self.former_names = {k: v for k, v in self.former_names.items() if name_key(k) != key}
+
+    def index(self, *, without: Collection[str] = ()) -> NameIndex:
+        """Return the label that each accepted spelling means, `without` some non-classes."""
         index = NameIndex()
         for old, new in self.former_names.items():
             index.add(old, new)
         for name, others in self.other_names.items():
             for other in others:
                 index.add(other, name)
-        for name in (*self.non_classes, *self.names):
+        for name in (*(name for name in self.non_classes if name not in without), *self.names):
             index.add(name)
         return index
 
-    def resolve(self, names: Iterable[str], *, retyped: bool = False) -> list[str]:
+    def resolve(
+        self, names: Iterable[str], *, retyped: bool = False, listed: bool = False
+    ) -> list[str]:
         """Return each name as it was first spelled. A new name becomes a class.
 
-        With `retyped`, a spreadsheet may have turned a class ``911`` into ``911.0``.
+        With `retyped`, a spreadsheet may have turned a class ``911`` into ``911.0``. Names that
+        are `listed` as classes may include people and vehicles, which only a detector finds else.
         """
-        index = self.index()
+        index = self.index(without=(PERSON_NAME, VEHICLE_NAME) if listed else ())
         numbers = {label_key(name): name for name in self.names} if retyped else {}
         resolved = []
         for name in names:
@@ -161,7 +171,7 @@ class Knowledge:
             former_names=state["former_names"],
             coined=set(state["coined"]),
             corrected=set(state["corrected"]),
-            corrected_items=dict(state.get("corrected_items", ())),
-            fixed_camera=state.get("fixed_camera", False),
+            corrected_items=dict(state["corrected_items"]),
+            fixed_camera=state["fixed_camera"],
             text_is_stored=state["text_is_stored"],
         )

@@ -47,8 +47,12 @@ class Classes:
         descriptions: Descriptions | None = None,
         *,
         as_corrections: bool = False,
+        withdrawn: Sequence[str] = (),
     ) -> None:
-        """Take in names, embedded examples, things to reject and descriptions; all or none."""
+        """Take in names, embedded examples, things to reject and descriptions; all or none.
+
+        `withdrawn` are the keys of corrections that no longer hold.
+        """
         before, known = self.knowledge, self.knowledge.copy()
         by_name = bool(classes or known.text)
         if reject and not by_name:
@@ -60,7 +64,7 @@ class Classes:
                 raise InputError(
                     "A class cannot be called 'unknown', the label of the rest. Rename it."
                 )
-        listed = known.resolve(spellings(line)[0] for line in classes)
+        listed = known.resolve((spellings(line)[0] for line in classes), listed=True)
         if len(known.names) > MAX_CLASSES:  # before minutes go into embedding their names
             raise InputError(f"Found {len(known.names):,} classes. Give at most {MAX_CLASSES:,}.")
         known.coined -= set(listed)
@@ -72,7 +76,9 @@ class Classes:
             if others := spellings(line)[1:]:
                 known.other_names[name] = others
         new = self._take_examples(known, shown, as_corrections)
-        if new:
+        gone = [key for key in withdrawn if known.examples.pop(key, None)]
+        known.corrected -= set(gone)
+        if new or gone:
             known.drop_abandoned(by_name=by_name)
         if descriptions:
             known.descriptions.update(match_descriptions(descriptions, known.names))
@@ -83,8 +89,8 @@ class Classes:
             known.reject_text.update(zip(unnamed, vectors, strict=True))
             self.uses_encoder = self.changed = True
         self.knowledge = known
+        self.changed |= bool(new or gone)
         if new:
-            self.changed = True
             self._point_out_misfits(new)
 
     def use_fixed_cameras(self) -> None:
@@ -109,7 +115,12 @@ class Classes:
             raise InputError(f"{stored.path} repeats a class name or has one called 'unknown'.")
         known.text_is_stored = True
         former = set(map(name_key, known.former_names))
-        rows = zip(keys, known.resolve(stored.names), stored.text.astype(np.float32), strict=True)
+        rows = zip(
+            keys,
+            known.resolve(stored.names, listed=True),
+            stored.text.astype(np.float32),
+            strict=True,
+        )
         for name, vector in ((name, vector) for key, name, vector in rows if key not in former):
             if name in known.non_classes:
                 continue
@@ -156,7 +167,9 @@ class Classes:
     ) -> dict[str, str]:
         """Put examples into `known`, and return the items of those that are new, by key."""
         classes = set(known.names)
-        names = known.resolve((name for name, _ in shown), retyped=as_corrections)
+        names = known.resolve(
+            (name for name, _ in shown), retyped=as_corrections, listed=not as_corrections
+        )
         new = {}
         for name, (_, item) in zip(names, shown, strict=True):
             # A correction overrides the folder of examples, which is given again with each run.
