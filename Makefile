@@ -56,7 +56,7 @@ docs: install ## Build the manual, with the API reference, as a site in out/site
 	$(RUN) zensical build --strict
 
 bench-quick: install ## Measure one table of each package with fewer seeds and peers, into out/bench-quick; needs SHIFTKIT_DATA
-	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/costa_names.py by_name
+	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/openset_subjects.py examples
 	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/qisk_tables.py tables
 	SHIFTKIT_QUICK=1 $(RUN) python benchmarks/camit_suggest.py loop
 

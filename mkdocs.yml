@@ -51,6 +51,7 @@ nav:
       - camit-measurements.md
       - camit-api.md
   - All three:
+      - review.md
       - files.md
       - images.md
       - reference.md

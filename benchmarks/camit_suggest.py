@@ -28,10 +28,10 @@ SETS = {
     "DTD, 47, CLIP": "clip-vit-b-32/dtd",
 }
 SUBJECTS = {
-    "Porsches": "cars",
-    "Stanford Cars, 97": "cars",
-    "CUB, 100": "birds",
-    "Oxford Pets, 37": "pets",
+    "Porsches": "things",
+    "Stanford Cars, 97": "things",
+    "CUB, 100": "animals",
+    "Oxford Pets, 37": "animals",
 }
 
 

@@ -1,14 +1,12 @@
-"""``--fixed-camera``, checks and the audit, on one camera's frames and on whole trap photos.
+"""Camera traps: animals that are filed as empty, how fast a check teaches, and the audit.
 
-Name ``fit``, ``unaided``, ``checks``, ``traps`` or ``audit`` to run one. ``fit`` writes the weights
-for empty frames into the package. They are fitted on both sets, so the other parts also show what
-weights fitted on the other set alone give.
+Run ``openset_fit.py`` first. The parts are ``projects``, ``review`` and ``audit``.
 """
 
 import csv
 import json
+import time
 import warnings
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,237 +14,130 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from common import Results, data, parts, seeds
-from costa_data import siglip_embedder
-from sklearn.linear_model import LogisticRegression
+from common import Results, data, parts, workspace
 
-from costa._shared.openset import Names
+from costa._shared.openset import model
+from costa._shared.review.log import Entry
 from costa.classify.command.job import Job
-from costa.classify.review.accuracy import clustered_share
-from costa.classify.review.queue import check_first
-from costa.inputs.encoders import SIGLIP, Encoders
-from costa.inputs.items import photo_items
-from costa.inputs.prompts import text_prototypes
-from costa.inputs.vocabulary import Vocabulary
-from costa.maths import unit
-from costa.methods.plus import backgrounds
+from costa.classify.command.review import Events
+from costa.classify.command.session import Session
+from costa.classify.labelling.state import load_labeller
+from costa.inputs.encoders import SIGLIP
+from shiftkit.stats import clustered_share
 
-SEEDS = seeds(3)
-CHECKS = 100
-EMPTY = "empty"
-results = Results(__file__, seeds=SEEDS)
+EMPTY, UNKNOWN = "empty", "unknown"
+results = Results(__file__)
 
 
-class Camera(NamedTuple):
-    image: np.ndarray
-    appearance: np.ndarray
-    truth: np.ndarray
-    group: np.ndarray
-    text: np.ndarray
-    names: list
+class Project(NamedTuple):
+    """`truth` has each photo's label by its item, and the weights of `fold` never saw them."""
 
-    def take(self, rows):
-        return Camera(*(column[rows] for column in self[:4]), self.text, self.names)
+    options: dict
+    truth: dict
+    fold: str = "animals"
 
-    @property
-    def joined(self):
-        return unit(np.hstack([unit(self.image), unit(self.appearance)]))
+
+def photos(folder, **options):
+    """In the Missouri set, a frame with no box is taken to be empty, as most of them are."""
+    root = data() / folder
+    with (root / "labels.csv").open() as file:
+        truth = {
+            str(root / "photos" / row["item"]): row.get("label")
+            or (row["species"] if int(row["boxes"]) else EMPTY)
+            for row in csv.DictReader(file)
+        }
+    options |= {"photos": root / "photos", "classes": root / "names.txt"}
+    return Project(options, truth, "places" if folder == "traps" else "animals")
 
 
 @cache
 def one_camera():
-    file = np.load(data() / "siglip2-base/one-camera.npz")
-    views = (file[key].astype("f4") for key in ("image", "appearance"))
-    names = file["class_names"].tolist()
-    truth = np.array([*names, EMPTY])[file["label"]]
-    return Camera(*views, truth, file["group"], file["text"].astype("f4"), names)
+    return dict(np.load(data() / "siglip2-base/one-camera.npz"))
 
 
-@cache
-def trap_truth():
-    """A frame with no box is taken to be empty, as most of them are."""
-    with (data() / "traps/labels.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    return {
-        str(data() / "traps/photos" / row["item"]): row["species"] if int(row["boxes"]) else EMPTY
-        for row in rows
-    }
+def stored(name, rows=slice(None)):
+    """Some frames of the one camera, in a file without their labels."""
+    file, path = one_camera(), workspace(__file__) / f"{name}.npz"
+    frames = {key: file[key][rows] for key in ("image", "appearance", "group")}
+    np.savez(path, **frames, text=file["text"], class_names=file["class_names"])
+    truth = np.array([*file["class_names"], EMPTY])[file["label"][rows]]
+    return Project({"photos": path, "encoder": SIGLIP}, {str(i): x for i, x in enumerate(truth)})
 
 
-@cache
-def trap_cameras():
-    items = list(photo_items(Encoders.choose(), trap_truth()))
-    names = (data() / "traps/names.txt").read_text().splitlines()
-    whole = Camera(
-        np.stack([item.embedding for item in items]),
-        np.stack([item.appearance for item in items]),
-        np.array(list(trap_truth().values())),
-        np.array([Path(item.name).parent.name for item in items]),
-        text_prototypes(siglip_embedder(), names),
-        names,
-    )
-    return [whole.take(whole.group == group) for group in np.unique(whole.group)]
+def mostly_empty():
+    """Whole events with a subject are dropped, until nine frames in ten are empty."""
+    group, is_empty = one_camera()["group"], one_camera()["label"] < 0
+    order = np.argsort(np.random.default_rng(0).random(group.max() + 1)[group], kind="stable")
+    subjects = order[~is_empty[order]][: is_empty.sum() // 9]
+    return stored("mostly empty", np.sort(np.r_[subjects, np.flatnonzero(is_empty)]))
 
 
-def with_share(camera, share, rng):
-    """Frames are dropped, by whole events, until so many of the rest are empty."""
-    is_empty = camera.truth == EMPTY
-    order = np.argsort(rng.random(camera.group.max() + 1)[camera.group], kind="stable")
-    subjects, empties = order[~is_empty[order]], order[is_empty[order]]
-    count = min(len(subjects) / (1 - share), len(empties) / share if share else np.inf)
-    kept = np.r_[subjects[: round(count * (1 - share))], empties[: round(count * share)]]
-    return camera.take(np.sort(kept))
-
-
-def fitted(*sets):
-    """Each set counts the same, and so do empty frames and others, to give a likelihood ratio."""
-    words = Vocabulary(siglip_embedder()).everyday()
-    terms, targets, weights = [], [], []
-    for cameras in sets:
-        is_empty = np.concatenate([camera.truth == EMPTY for camera in cameras])
-        targets.append(is_empty)
-        weights.append(1000 / np.where(is_empty, is_empty.sum(), (~is_empty).sum()))
-        for camera in cameras:
-            fits = Names(unit(camera.text), 1, words).fits(unit(camera.image))
-            terms.append(backgrounds.empty_terms(camera.joined, fits))
-    found = {}
-    for source, names in (
-        ("names", ["distance", "frames", "fit"]),
-        ("examples", ["distance", "frames"]),
+def classify(project, **options):
+    """Each photo's true label, and costa's."""
+    weights = json.loads((workspace("openset_fit.py") / f"{project.fold}.json").read_text())
+    with (
+        TemporaryDirectory() as folder,
+        warnings.catch_warnings(action="ignore"),
+        patch.object(model, "fitted_weights", lambda: weights),
     ):
-        x = np.vstack([np.stack([each[name] for name in names], 1) for each in terms])
-        model = LogisticRegression().fit(x, np.concatenate(targets), np.concatenate(weights))
-        values = np.r_[model.intercept_, model.coef_[0]].astype(float).round(3).tolist()
-        found[source] = dict(zip(["constant", *names], values, strict=True))
-    return found
+        job = Job(out=Path(folder, "labels.csv"), second_pass=True, **project.options, **options)
+        labels = job.run().labels
+    return np.array([[project.truth[x.item], x.label] for x in labels]).T
 
 
-def fit():
-    weights = fitted([one_camera()], trap_cameras())
-    backgrounds.WEIGHTS_FILE.write_text(json.dumps(weights, indent=1) + "\n", "utf-8")
-    backgrounds.fitted_weights.cache_clear()
+def percent(flags):
+    return 100 * np.mean(flags) if len(flags) else None
 
 
-def fitted_on(cameras):
-    weights = fitted(cameras)
-    return patch.object(backgrounds, "fitted_weights", lambda: weights)
-
-
-@contextmanager
-def card(camera, *, second_view=True):
-    """Gives a function that runs ``costa classify`` with one state, after checking some frames."""
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        arrays = camera._asdict() | {"class_names": camera.names}
-        hidden = {"truth", "names"} | (set() if second_view else {"appearance"})
-        np.savez(folder / "camera.npz", **{k: v for k, v in arrays.items() if k not in hidden})
-
-        def run(checked=(), **options):
-            if len(checked):
-                rows = "".join(f"{i},{camera.truth[i]}\n" for i in checked)
-                (folder / "checks.csv").write_text(f"item,label\n{rows}")
-                options["corrections"] = folder / "checks.csv"
-            files = {"photos": folder / "camera.npz", "state": folder / "state.npz"}
-            return classify(folder, encoder=SIGLIP, **files, **options)
-
-        yield run
-
-
-def classify(folder, **options):
-    options = {"fixed_camera": True, "second_pass": True, **options}
-    with warnings.catch_warnings(action="ignore"):
-        return Job(out=folder / "labels.csv", **options).run().labels
-
-
-def is_right(labels, truth):
-    """Without ``--fixed-camera`` there is no ``empty``, so ``unknown`` is right for such frames."""
-    given = np.array([label.label for label in labels])
-    return (given == truth) | ((given == "unknown") & (truth == EMPTY) & (not labels[0].camera))
-
-
-def once(camera, *, second_view=True, **options):
-    with card(camera, second_view=second_view) as run:
-        return 100 * is_right(run(**options), camera.truth).mean()
-
-
-def unaided():
-    rng = np.random.default_rng(0)
-    cameras = {
-        "as it is": one_camera(),
-        "none empty": with_share(one_camera(), 0, rng),
-        "90% empty": with_share(one_camera(), 0.9, rng),
+def scores(truth, flagged, plain):
+    animal = truth != EMPTY
+    row = {
+        "animal frames": animal.sum(),
+        "filed as empty": percent(flagged[animal] == EMPTY),
+        "named rightly": percent((flagged == truth)[animal]),
+        "named, no flag": percent((plain == truth)[animal]),
+        "empty frames": np.sum(~animal),
+        "found": percent(flagged[~animal] == EMPTY),
+        "unknown, no flag": percent(plain[~animal] == UNKNOWN),
     }
-
-    def row(**options):
-        return {name: once(camera, **options) for name, camera in cameras.items()}
-
-    table = {"without the flag": row(fixed_camera=False), "--fixed-camera": row()}
-    table["--fixed-camera, one pass"] = row(second_pass=False)
-    table["--fixed-camera, SigLIP 2 alone"] = row(second_view=False)
-    with fitted_on(trap_cameras()):
-        table["--fixed-camera, fitted on the traps alone"] = row()
-    results.add("One camera, right, %", table)
+    return {column: value for column, value in row.items() if value is not None}
 
 
-def regression(camera, checked):
-    """Logistic regression on the checks alone, at the best of four penalties."""
-    x, truth = camera.joined, camera.truth
-    models = (LogisticRegression(C=c, max_iter=1000) for c in (10, 100, 1000, 10_000))
-    right = max(
-        (m.fit(x[checked], truth[checked]).predict(x) == truth for m in models), key=np.mean
-    )
-    right[checked] = True
-    return right
+def projects():
+    every = {name: photos(f"cameras/{name}") for name in ("himalaya", "peru", "uruguay")}
+    every |= {"traps": photos("traps", events="folder"), "one camera": stored("one camera")}
+
+    def both(project):
+        return *classify(project, fixed_camera=True), classify(project)[1]
+
+    found = {name: both(project) for name, project in every.items()}
+    found["all five"] = np.hstack(list(found.values()))
+    found["one camera, 90% empty"] = both(mostly_empty())
+    results.add("Fixed cameras, %", {name: scores(*each) for name, each in found.items()})
 
 
-def from_queue(camera, rounds):
-    with card(camera) as run:
-        labels, checked = run(), []
-        for _ in range(rounds):
-            checked += check_first(labels)[: CHECKS // rounds]
-            labels = run(checked)
-    return is_right(labels, camera.truth), checked
-
-
-def checks():
-    camera, runs = one_camera(), {}
-    for seed in range(SEEDS):
-        checked = np.random.default_rng(seed).permutation(len(camera.truth))[:CHECKS]
-        runs.setdefault("at random: regression", []).append((regression(camera, checked), checked))
-        with card(camera) as run:
-            run()
-            right = is_right(run(checked), camera.truth)
-        runs.setdefault("at random: costa", []).append((right, checked))
-    runs["from the queue, at once"] = [from_queue(camera, 1)]
-    runs["from the queue, in four rounds"] = [from_queue(camera, 4)]
-    table = {
-        name: {
-            "all frames": 100 * np.mean([right.mean() for right, _ in each]),
-            "frames not checked": 100 * np.mean([np.delete(*pair).mean() for pair in each]),
-        }
-        for name, each in runs.items()
-    }
-    results.add("After 100 checks, right, %", table)
-
-
-def traps():
-    """The photos taken whole. Each folder is one sequence of about 13 frames."""
-    inputs = {"photos": data() / "traps/photos", "classes": data() / "traps/names.txt"}
-
-    def row(**options):
-        found = {}
-        for events in ("time", "folder"):
-            with TemporaryDirectory() as folder:
-                labels = classify(Path(folder), events=events, **inputs, **options)
-            truth = np.array([trap_truth()[label.item] for label in labels])
-            title = "--events folder" if events == "folder" else "no events"
-            found[title] = 100 * is_right(labels, truth).mean()
-        return found
-
-    table = {"without the flag": row(fixed_camera=False), "--fixed-camera": row()}
-    with fitted_on([one_camera()]):
-        table["--fixed-camera, fitted on the one camera alone"] = row()
-    results.add("Trap photos taken whole, right, %", table)
+def review():
+    """From a check until the page has the new labels. The frames are repeated, with some noise."""
+    rng, table = np.random.default_rng(0), {}
+    for count in (500, 5000):
+        file, rows = one_camera(), np.arange(count) % len(one_camera()["label"])
+        views = {key: file[key][rows].astype("f4") for key in ("image", "appearance")}
+        views = {key: x + rng.normal(0, 0.3 * x.std(), x.shape) for key, x in views.items()}
+        with TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):
+            card, state = Path(name, "card.npz"), Path(name, "state.npz")
+            np.savez(card, **views, text=file["text"], class_names=file["class_names"])
+            job = Job(photos=card, out=Path(name, "labels.csv"), state=state, encoder=SIGLIP)
+            job.run()
+            source = Events(session := Session(job, load_labeller(state), state, []))
+            saved, learned = [], []
+            for i, label in enumerate(session.labels[:5]):
+                began = time.perf_counter()
+                source.append([Entry(label.key, "me", "verdict", "", label.closest, step=str(i))])
+                saved.append(time.perf_counter() - began)
+                source.cards("me", "doubt", 0)
+                learned.append(time.perf_counter() - began)
+        table[f"{count:,} photos"] = {"saved": np.median(saved), "learned": np.median(learned)}
+    results.add("After a check, seconds", table, 2)
 
 
 def audit():
@@ -255,14 +146,13 @@ def audit():
     The photos that are right are those of the unaided run on the one camera. An audit draws photos
     from that run. A table of whole events draws events, with replacement.
     """
-    camera, rng = one_camera(), np.random.default_rng(0)
-    with card(camera) as run:
-        right = is_right(run(), camera.truth)
-    events = [np.flatnonzero(camera.group == group) for group in np.unique(camera.group)]
+    group, rng = one_camera()["group"], np.random.default_rng(0)
+    right = np.equal(*classify(stored("one camera"), fixed_camera=True))
+    events = [np.flatnonzero(group == number) for number in np.unique(group)]
 
     def photos(count):
         rows = rng.permutation(len(right))[:count]
-        return rows, camera.group[rows]
+        return rows, group[rows]
 
     def whole_events(count):
         drawn = [events[i] for i in rng.integers(len(events), size=count)]
@@ -285,5 +175,5 @@ def audit():
 
 
 if __name__ == "__main__":
-    for part in parts(fit, unaided, checks, traps, audit):
+    for part in parts(projects, review, audit):
         part()

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 from common import Results
-from costa_data import by_name, clip, episodes, siglip, siglip_task
+from costa_data import by_name, clip, episode, siglip, siglip_task
 
 import costa
 from costa.benchmark.evaluation import evaluate
@@ -12,21 +12,19 @@ from costa.benchmark.evaluation import evaluate
 MARKS = 10_000, 100_000
 
 
-def stored_rate(method):
-    runs = episodes(by_name("cars"), clip("cars"), clip("flowers"), count=1)
-    return np.median([len(e) / evaluate(costa.create_method(method), e).seconds for e in runs])
+def rate(method, stream):
+    return len(stream) / evaluate(costa.create_method(method), stream).seconds
 
 
-def two_view_rate(method):
-    runs = episodes(siglip_task("birds"), siglip("birds"), siglip("flowers"), share=None, count=1)
-    return np.median([len(e) / evaluate(costa.create_method(method), e).seconds for e in runs])
+def cars():
+    return episode(by_name("cars"), clip("cars"), clip("flowers"))
 
 
 def long_rates(name):
     """The rate over the 6,144 images that follow each mark. Noise makes every image a new one."""
-    (episode,) = episodes(by_name("cars"), clip("cars"), clip("flowers"), count=1)
-    features, rng = episode.batch(0, len(episode)).features, np.random.default_rng(0)
-    (method := costa.create_method(name)).start(episode.task)
+    stream = cars()
+    features, rng = stream.batch(0, len(stream)).features, np.random.default_rng(0)
+    (method := costa.create_method(name)).start(stream.task)
     seconds = []
     while 64 * len(seconds) < MARKS[-1] + 6144:
         noisy = features[rng.integers(len(features), size=64)] + rng.normal(0, 0.02, (64, 512))
@@ -38,9 +36,10 @@ def long_rates(name):
 
 def stored(results):
     methods = ("max-cosine", "adaneg", "tda", "dpe", "costa", "costa-plus")
-    table = {m: {"images/s": stored_rate(m)} for m in methods}
-    table["costa-plus, two views"] = {"images/s": two_view_rate("costa-plus")}
-    table["costa-plus, batches of 512"] = {"images/s": stored_rate("costa-plus:batch_size=512")}
+    table = {m: {"images/s": rate(m, cars())} for m in methods}
+    birds = episode(siglip_task("birds"), siglip("birds"), siglip("flowers"), share=None)
+    table["costa-plus, two views"] = {"images/s": rate("costa-plus", birds)}
+    table["costa-plus, batches of 512"] = {"images/s": rate("costa-plus:batch_size=512", cars())}
     for method in ("costa", "costa-plus"):
         table[method] |= long_rates(method)
     results.add("Stored embeddings", table, 0)

@@ -1,8 +1,9 @@
-"""Episodes for the open-set model: streams drawn from stored embeddings of three encoders."""
+"""Folders for the open-set model: six kinds of each subject, drawn from stored embeddings."""
 
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from common import data
@@ -11,49 +12,65 @@ from costa._shared.vision.embedder import Embedder
 from costa.inputs.encoders import CLIP, SIGLIP
 from costa.inputs.prompts import text_prototypes
 from costa.inputs.vocabulary import Vocabulary
+from shiftkit.maths import unit
 from shiftkit.openset import UNLABELLED, Names, OpenSet
-from shiftkit.openset.maths import unit
+from shiftkit.openset.maths import softmax
 
 LOOK_ALIKE, FAR = -1, -2
+KINDS = ("clean", "tail", "absent", "small", "near", "far")
+GIVEN = ("names", "checks", "examples", "both")
+CHECKS = ("random", "least sure", "mistakes", "some classes")
+MOST_CLASSES, MOST_PHOTOS, SMALL = 30, 900, 40
 SIGLIP2, B16, B32 = "siglip2-base", "clip-vit-b-16", "clip-vit-b-32"
-MODELS = {SIGLIP2: SIGLIP, B16: CLIP}
-FAR_POOLS = {
-    SIGLIP2: ("flowers", "scenes", "textures"),
-    B16: ("flowers", "scenes", "textures"),
-    B32: ("flowers", "sun", "dtd", "pets"),
-}
 
 
-class Source(NamedTuple):
-    """A file of embeddings. Files with the same `subject` are left out of a fit together."""
+class Subject(NamedTuple):
+    """A file of embeddings. Far unknowns come from another `topic`."""
 
     encoder: str
     file: str
-    subject: str
+    topic: str
+
+    @property
+    def fold(self):
+        """A fit leaves out one fold. The two sets from camera traps share no photo, and no fold."""
+        return "places" if self.file == "traps" else self.topic
 
 
-SOURCES = [
-    Source(SIGLIP2, "birds", "birds"),
-    Source(SIGLIP2, "cars", "cars"),
-    Source(SIGLIP2, "pets", "pets"),
-    Source(SIGLIP2, "porsche", "cars"),
-    Source(SIGLIP2, "traps", "traps"),
-    Source(SIGLIP2, "one-camera", "one camera"),
-    Source(B16, "cub", "birds"),
-    Source(B16, "pets", "pets"),
-    Source(B32, "cars", "cars"),
-    Source(B32, "dtd", "textures"),
-    Source(B32, "flowers", "flowers"),
-    Source(B32, "pets", "pets"),
+def _of(encoder, folder="", **topics):
+    return {
+        name.replace("_", "-"): Subject(encoder, folder + name.replace("_", "-"), topic)
+        for name, topic in topics.items()
+    }
+
+
+# No term of the model's first release was chosen on these.
+ELEVEN = _of(SIGLIP2, "subjects/", clothing="things", objects="things", sports="places")
+ELEVEN |= _of(SIGLIP2, "subjects/", aerial="places", landmarks="places", night_boxes="animals")
+ELEVEN |= _of(SIGLIP2, "subjects/", pests="garden", butterflies="garden", produce="garden")
+ELEVEN |= _of(SIGLIP2, "subjects/", flower_species="garden", tomato_diseases="garden")
+FINE = _of(SIGLIP2, birds="animals", pets="animals", traps="animals")
+FINE |= _of(SIGLIP2, cars="things", porsche="things")
+BY_CLIP = {
+    "CLIP birds": Subject(B16, "cub", "animals"),
+    "CLIP pets": Subject(B16, "pets", "animals"),
+    "CLIP cars": Subject(B32, "cars", "things"),
+    "CLIP textures": Subject(B32, "dtd", "places"),
+}
+# The same photos under broader names, so that a class has several looks.
+REGROUPED = _of(SIGLIP2, "regrouped/", bird_families="animals", kinds="animals", textures="places")
+REGROUPED |= _of(SIGLIP2, "regrouped/", car_bodies="things", car_makes="things")
+SUBJECTS = ELEVEN | FINE | REGROUPED | BY_CLIP
+STRANGERS = [
+    *(ELEVEN | FINE | BY_CLIP).values(),
+    *(Subject(encoder, "flowers", "garden") for encoder in (SIGLIP2, B16, B32)),
+    *(Subject(e, file, "places") for e in (SIGLIP2, B16) for file in ("scenes", "textures")),
+    Subject(B32, "sun", "places"),
+    Subject(B32, "pets", "animals"),
 ]
-# Broad names, whose classes are whole files. They teach no fine class, so all fits get them.
-BROAD = [Source(e, kind, "broad") for e in MODELS for kind in ("broad", "broader")]
-BROAD += [Source(B32, "broad", "broad")]
 CATS = ("abyssinian", "bengal", "birman", "bombay", "british", "egyptian", "maine", "persian")
 CATS += ("ragdoll", "russian", "siamese", "sphynx")
-BROAD_WORDS = ("bird", "car", "cat", "dog", "flower")
-BROAD_KINDS = {"birds": ["bird"], "cars": ["car"], "pets": ["cat", "dog"]}
-BROADER = {"bird": "animal", "cat": "animal", "dog": "animal", "flower": "plant", "car": "vehicle"}
+BODIES = ("sedan", "coupe", "convertible", "suv", "hatchback", "wagon", "minivan", "van")
 
 
 class Images(NamedTuple):
@@ -66,246 +83,247 @@ class Images(NamedTuple):
 
 
 @cache
-def encoder(name):
-    """The scale of its logits, and its everyday words. ViT-B/32 has every fifth noun of LVIS."""
-    if name == B32:
+def embedder(encoder):
+    return Embedder({SIGLIP2: SIGLIP, B16: CLIP}[encoder])
+
+
+@cache
+def scale_and_words(encoder):
+    """ViT-B/32 is not at hand, so its everyday words are every fifth noun of LVIS."""
+    if encoder == B32:
         return 100.0, unit(np.load(data() / B32 / "vocabulary.npz")["text"][::5].astype("f4"))
-    embedder = Embedder(MODELS[name])
-    return embedder.logit_scale, Vocabulary(embedder).everyday().astype("f4")
+    return embedder(encoder).logit_scale, Vocabulary(embedder(encoder)).everyday().astype("f4")
 
 
 @cache
-def stored(folder, name):
-    """Empty frames and classes that never occur are left out."""
-    file = dict(np.load(data() / folder / f"{name}.npz"))
+def images(subject):
+    if subject.file.startswith("regrouped/"):
+        return _regrouped(subject.file.removeprefix("regrouped/"))
+    file = dict(np.load(data() / subject.encoder / f"{subject.file}.npz"))
     x = np.hstack([unit(file[key].astype("f4")) for key in ("image", "appearance") if key in file])
-    labels = file.get("label", np.zeros(len(x), int))
-    kept = labels >= 0
-    classes, labels = np.unique(labels[kept], return_inverse=True)
-    events = np.unique(file.get("group", np.arange(len(x)))[kept], return_inverse=True)[1]
-    text = unit(file["text"][classes].astype("f4")) if "text" in file else None
-    return Images(x[kept], labels, events, text)
+    events = np.unique(file.get("group", np.arange(len(x))), return_inverse=True)[1]
+    text = unit(file["text"].astype("f4")) if "text" in file else None
+    return Images(x, file.get("label", np.zeros(len(x), int)), events, text)
 
 
-@cache
-def images(source):
-    if source.subject != "broad":
-        return stored(source.encoder, source.file)
-    pets = np.load(data() / source.encoder / "pets.npz")
-    is_cat = np.array([name.lower().startswith(CATS) for name in pets["class_names"]])[
-        pets["label"]
-    ]
-    x = stored(source.encoder, "pets").x
-    kinds = {"cat": x[is_cat], "dog": x[~is_cat]}
-    others = {"bird": "birds", "car": "cars", "flower": "flowers"}
-    others = {SIGLIP2: others, B16: {"bird": "cub", "flower": "flowers"}, B32: {}}[source.encoder]
-    kinds |= {word: stored(source.encoder, file).x for word, file in others.items()}
-    words = [BROADER[word] if source.file == "broader" else word for word in kinds]
-    names = sorted(set(words))
-    parts = [x[:: 1 + len(x) // 300] for x in kinds.values()]
-    labels = np.repeat([names.index(word) for word in words], [len(part) for part in parts])
-    if source.encoder == B32:
-        nouns = np.load(data() / B32 / "vocabulary.npz")
-        text = nouns["text"][[list(nouns["class_names"]).index(name) for name in names]]
+def _regrouped(name):
+    def renamed(file, rename):
+        """The photos of a file, and the new name of each. An empty name leaves a photo out."""
+        found = images(Subject(SIGLIP2, file, ""))
+        names = np.load(data() / SIGLIP2 / f"{file}.npz")["class_names"]
+        words = [rename(name.lower().replace("_", " ").split()) for name in names]
+        return found.x, np.array(words)[found.labels]
+
+    if name == "textures":
+        files = sorted((data() / "unknown/textures").iterdir())
+        x = images(Subject(SIGLIP2, "textures", "")).x
+        words = np.array([f"{file.name.partition('_')[0]} texture" for file in files])
+    elif name == "kinds":
+        parts = [renamed("birds", lambda _: "bird"), renamed("cars", lambda _: "car")]
+        parts = [(x[::12], words[::12]) for x, words in parts]
+        parts += [renamed("pets", lambda words: "cat" if words[0] in CATS else "dog")]
+        x, words = map(np.concatenate, zip(*parts, strict=True))
+    elif name == "car-bodies":
+        x, words = renamed("cars", lambda words: next((w for w in words if w in BODIES), ""))
+    elif name == "car-makes":
+        x, words = renamed("cars", lambda words: f"{words[0]} car")
     else:
-        text = text_prototypes(Embedder(MODELS[source.encoder]), names)
-    return Images(np.vstack(parts), labels, np.arange(len(labels)), unit(text.astype("f4")))
-
-
-def far_pools(source):
-    taken = ("flowers", "pets") if source.subject == "broad" else (source.file,)
-    return [pool for pool in FAR_POOLS[source.encoder] if pool not in taken]
+        x, words = renamed("birds", lambda words: words[-1])
+    names, labels = np.unique(words[words != ""], return_inverse=True)
+    text = unit(text_prototypes(embedder(SIGLIP2), names.tolist()).astype("f4"))
+    return Images(x[words != ""], labels, np.arange(len(labels)), text)
 
 
 @dataclass(frozen=True)
-class Episode:
-    """A stream, and then the labelled examples.
+class Folder:
+    """Photos in a random order of events.
 
     Attributes:
-        truth: For each image of the stream, its class, `LOOK_ALIKE` or `FAR`.
+        truth: For each photo its class, `LOOK_ALIKE` or `FAR`.
+        labels: What the user says of each. The photos with no label are scored.
         views: The width of each encoder's part of `x`.
     """
 
-    source: Source
+    subject: Subject
     x: np.ndarray
     truth: np.ndarray
     events: np.ndarray
+    labels: np.ndarray
     classes: int
     views: list[int]
     names: Names | None
-    examples: np.ndarray
-    example_labels: np.ndarray
 
     def model(self, weights=None):
         return OpenSet(self.classes, self.views, self.names, weights)
 
-    def pool(self):
-        """The arguments of `OpenSet.fit`."""
-        own_events = self.events.max() + 1 + np.arange(len(self.examples))
-        labels = np.r_[np.full(len(self.x), UNLABELLED), self.example_labels]
-        return np.vstack([self.x, self.examples]), labels, np.r_[self.events, own_events]
+    def answers(self, weights=None):
+        return self.model(weights).fit(self.x, self.labels, self.events)
 
-    def only_view(self, view):
-        start = sum(self.views[:view])
-        kept = slice(start, start + self.views[view])
-        views = [self.views[view]]
-        return replace(self, x=self.x[:, kept], examples=self.examples[:, kept], views=views)
+    @property
+    def scored(self):
+        """The other frames of a checked event would be too easy."""
+        return ~np.isin(self.events, self.events[self.labels != UNLABELLED])
 
-    def in_bursts(self, rng, frames=3, noise=0.2):
-        """Each image becomes an event of noisy copies. `noise` is the length that is added."""
-        rows = np.repeat(np.arange(len(self.x)), frames)
-        views = np.split(self.x[rows], np.cumsum(self.views)[:-1], axis=1)
-        noisy = [v + rng.normal(0, noise / v.shape[1] ** 0.5, v.shape).astype("f4") for v in views]
-        return replace(self, x=np.hstack([*map(unit, noisy)]), truth=self.truth[rows], events=rows)
+    def checked(self, rows):
+        """`FAR` is also the label of an unknown."""
+        labels = self.labels.copy()
+        labels[rows] = np.where(self.truth[rows] < 0, FAR, self.truth[rows])
+        return replace(self, labels=labels)
 
-    def with_broad_name(self, rng):
-        """Add a class with a broad name, such as "car" among bird species, and its images."""
-        broad = images(Source(self.source.encoder, "broad", "broad"))
-        # Flowers are far unknowns, and the episode's own subject must not be listed twice.
-        own = BROAD_KINDS[self.source.subject]
-        kind = rng.choice([i for i, word in enumerate(BROAD_WORDS) if word not in (*own, "flower")])
-        count = 1 + int(rng.uniform(0, 0.5) * len(self.x))
-        rows = rng.permutation(np.flatnonzero(broad.labels == kind))[:count]
-        return replace(
-            self,
-            x=np.vstack([self.x, broad.x[rows, : sum(self.views)]]),
-            truth=np.r_[self.truth, np.full(len(rows), self.classes)],
-            events=np.r_[self.events, self.events.max(initial=0) + 1 + np.arange(len(rows))],
-            classes=self.classes + 1,
-            names=replace(self.names, text=np.vstack([self.names.text, broad.text[kind]])),
-        )
+    def take(self, rows):
+        columns = ("x", "truth", "events", "labels")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+    def with_vague_names(self, amount):
+        """Names that fit their photos less well, as "recycling" does: nearer to any other word."""
+        text = unit(self.names.text + np.float32(amount) * self.names.words.mean(0))
+        return replace(self, names=replace(self.names, text=text))
+
+    def without_names(self):
+        return replace(self, names=None)
+
+    def first_view(self):
+        return replace(self, x=self.x[:, : self.views[0]], views=self.views[:1])
+
+    def without_words(self):
+        """As stored embeddings are, if their encoder is not named."""
+        return replace(self, names=replace(self.names, words=None))
 
 
-def draw(
-    source,
-    rng,
-    *,
-    classes=30,
-    size=None,
-    look_alikes=0.0,
-    far=0.0,
-    tail=0.0,
-    present=1.0,
-    unlisted=None,
-    pools=None,
-    shots=0,
-):
-    """An episode with names, words, events and every view. No image is repeated.
+def draw(subject, kind, seed=0, *, classes=MOST_CLASSES, share=0.25, shots=0, order=None):
+    """One of `KINDS`.
 
     Args:
-        look_alikes: Their share of the stream, and `far` that of far unknowns.
-        tail: The size of a class falls as its rank to this power.
-        present: The share of the listed classes that occur.
-        unlisted: How many classes the look-alikes come from; by default as many as are listed.
-        shots: Labelled examples of each class. They are at most half of its images.
+        share: That of the unknowns.
+        shots: The examples of each class.
+        order: The classes to take, the listed ones first. By default they are drawn at random.
     """
-    x, labels, events, text = images(source)
-    total = labels.max() + 1
-    classes = min(classes, max(1, 2 * total // 3) if look_alikes else total)
-    order = rng.permutation(total)
-    rank = np.argsort(order)[labels]
+    rng = np.random.default_rng([seed, crc32(f"{subject.encoder} {subject.file} {kind}".encode())])
+    x, labels, events, text = images(subject)
+    order = rng.permutation(len(text)) if order is None else order
+    rank = np.full(len(text), len(text))
+    rank[order] = np.arange(len(order))
+    rank = rank[labels]
+    present = min(len(order), classes)
+    listed = present - max(1, round(share * present)) if kind == "near" else present
+    # Whole events are drawn, in this order.
+    turn = rng.random(events.max() + 1)[events]
+    firsts = np.unique(events, return_index=True)[1]
+    own = (firsts[rank[firsts] == c] for c in range(listed))
+    shown = np.concatenate([rng.permutation(r)[: min(shots, max(1, len(r) // 2))] for r in own])
+    kept = (rank < present) & ~np.isin(events, events[shown])
+    if kind == "tail":
+        kept &= rng.random(events.max() + 1)[events] < 1 / (rank + 1)
+    elif kind == "absent":
+        kept &= rank < max(1, round(present / 3))
+    rows = np.flatnonzero(kept)
+    most = round(MOST_PHOTOS * (1 - share)) if kind == "far" else MOST_PHOTOS
+    rows = rows[np.argsort(turn[rows], kind="stable")][:most]
+    if kind == "small":
+        rows = rng.permutation(rows)[:SMALL]
 
-    members = [rng.permutation(np.flatnonzero(rank == c)) for c in range(classes)]
-    shown = np.concatenate([rows[: min(shots, max(1, len(rows) // 2))] for rows in members])
-    free = ~np.isin(events, events[shown])
-    in_tail = rng.random(events.max() + 1)[events] < (rank + 1.0) ** -tail
-    is_known = free & in_tail & (rank < max(1, round(present * classes)))
-    is_alike = free & (rank >= classes) & (rank < classes + (unlisted or max(classes, 8)))
-
-    def shuffled(chosen):
-        turn = rng.random(events.max() + 1)[events[chosen]]
-        return np.flatnonzero(chosen)[np.argsort(turn, kind="stable")]
-
-    strangers = np.vstack([stored(source.encoder, pool).x for pool in pools or far_pools(source)])
-    kinds = [shuffled(is_known), shuffled(is_alike), rng.permutation(len(strangers))]
-    shares = np.array([1 - look_alikes - far, look_alikes, far]).clip(0)
-    limits = [len(rows) / share for rows, share in zip(kinds, shares, strict=True) if share > 1e-9]
-    count = min([*limits, size or np.inf])
-    counts = np.round(count * shares).astype(int) if count > 20 else rng.multinomial(count, shares)
-    known, alike, strange = (rows[:n] for rows, n in zip(kinds, counts, strict=True))
-
-    own = np.r_[known, alike]
-    alike_kind = FAR if source.subject == "broad" else LOOK_ALIKE
-    truth = np.r_[rank[known], np.full(len(alike), alike_kind), np.full(len(strange), FAR)]
-    numbers = np.r_[events[own], len(events) + strange]
-    turn = np.argsort(rng.random(len(events) + len(strangers))[numbers], kind="stable")
-    scale, words = encoder(source.encoder)
+    photos, truth = x[rows], np.where(rank[rows] < listed, rank[rows], LOOK_ALIKE)
+    numbers = events[rows]
+    if kind == "far":
+        others = [s for s in STRANGERS if s.encoder == subject.encoder and s.topic != subject.topic]
+        strangers = rng.permutation(images(others[rng.integers(len(others))]).x)
+        strangers = strangers[: round(len(rows) * share / (1 - share))]
+        photos, truth = np.vstack([photos, strangers]), np.r_[truth, np.full(len(strangers), FAR)]
+        numbers = np.r_[numbers, len(x) + np.arange(len(strangers))]
+    mixed = np.argsort(rng.random(numbers.max(initial=0) + 1)[numbers], kind="stable")
+    scale, words = scale_and_words(subject.encoder)
     width = words.shape[1]
-    return Episode(
-        source=source,
-        x=np.vstack([x[own], strangers[strange]])[turn],
-        truth=truth[turn],
-        events=numbers[turn],
-        classes=int(classes),
+    return Folder(
+        subject=subject,
+        x=np.vstack([photos[mixed], x[shown]]),
+        truth=np.r_[truth[mixed], rank[shown]],
+        events=np.r_[numbers[mixed], events[shown]],
+        labels=np.r_[np.full(len(mixed), UNLABELLED), rank[shown]],
+        classes=listed,
         views=[width] if x.shape[1] == width else [width, x.shape[1] - width],
-        names=None if text is None else Names(text[order[:classes]], scale, words),
-        examples=x[shown],
-        example_labels=rank[shown],
+        names=Names(text[order[:listed]], scale, words),
     )
 
 
-def varied(seed, kind=None):
-    """One episode of any kind. The default encoders' fine sets come twice as often.
+def with_checks(folder, how, count, rng):
+    """The folder after a user has checked up to `count` photos, as users do."""
+    logits = folder.names.logits(folder.names.cosines(folder.x))
+    rows = rng.permutation(len(logits))
+    if how == "least sure":
+        rows = np.argsort(softmax(logits).max(1))
+    elif how == "mistakes":
+        rows = rows[logits.argmax(1)[rows] != folder.truth[rows]]
+    elif how == "some classes":
+        rows = rows[folder.truth[rows] < max(1, folder.classes // 3)]
+    return folder.checked(rows[: min(count, len(logits) // 2)])
 
-    The `kind` ``bare names`` is of CLIP by name with no everyday words, as stored embeddings are.
-    ``mixed names`` lists a broad name beside fine ones. The last is ``one example``.
+
+def varied(seed, given):
+    """A folder to fit on. Half are of the six kinds, and the rest have other sizes and shares.
+
+    Args:
+        given: One of `GIVEN`: what the user tells the model.
     """
-    rng = np.random.default_rng(seed)
-    sources = [*SOURCES, *SOURCES[:3], *BROAD]
-    bare, one_example = kind == "bare names", kind == "one example"
-    if bare:
-        sources = [s for s in sources if s.encoder != SIGLIP2 and images(s).text is not None]
-    if mixed := kind == "mixed names":
-        sources = [s for s in sources if s.encoder in MODELS and s.subject in BROAD_KINDS]
-    source = sources[rng.integers(len(sources))]
-    given = rng.choice(["names", "examples", "both", "checks"], p=[0.55, 0.25, 0.1, 0.1])
-    if bare or mixed:
-        given = "names"
-    elif one_example or images(source).text is None:
-        given = "examples"
-
-    def between(low, high):
-        return int(np.exp(rng.uniform(np.log(low), np.log(high + 1))))
-
-    look_alikes = rng.uniform(0, 0.6) * (rng.random() < 0.6)
-    episode = draw(
-        source,
-        rng,
-        classes=between(1, 8) if rng.random() < 0.15 else between(8, 200),
-        size=between(1, 60) if rng.random() < 0.25 else between(150, 2500),
-        look_alikes=look_alikes,
-        far=rng.uniform(0, 0.95 - look_alikes) * (rng.random() < 0.5),
-        tail=rng.choice([0, 0, 0, 0, 0.5, 0.8, 1.2]),
-        present=rng.choice([1, 1, 1, 1, 1, 0.5, 0.15]),
-        unlisted=between(2, 100) if rng.random() < 0.3 else None,
-        pools=[rng.choice(far_pools(source))] if rng.random() < 0.6 else None,
-        shots=rng.choice([1] if one_example else [1, 2, 4, 4, 5, 10, 40])
-        if given in ("examples", "both")
-        else 0,
-    )
-    if given == "checks":
-        checked = (episode.truth >= 0) & (rng.random(len(episode.x)) < rng.uniform(0, 0.2))
-        rest = {name: getattr(episode, name)[~checked] for name in ("x", "truth", "events")}
-        labelled = {"examples": episode.x[checked], "example_labels": episode.truth[checked]}
-        episode = replace(episode, **rest, **labelled)
+    rng = np.random.default_rng([seed, GIVEN.index(given)])
+    subject = list(SUBJECTS.values())[seed % len(SUBJECTS)]
+    kind = rng.choice([*KINDS, "near", "near", "far"])
+    options = {"shots": rng.choice([1, 2, 4, 4, 10])} if given in ("examples", "both") else {}
+    if is_unusual := rng.random() < 0.5:
+        options["classes"] = rng.choice([1, 2, 3, 5, 30, 30, 100]) + (kind == "near")
+        options["share"] = rng.choice([0.1, 0.25, 0.5] if kind == "near" else [0.1, 0.5, 0.9])
+    folder = draw(subject, kind, 1000 + seed, **options)
+    if is_unusual and rng.random() < 0.3:
+        first = np.arange(len(folder.x)) < rng.choice([1, 5, 20, 64])
+        folder = folder.take(first | (folder.labels != UNLABELLED))
     if rng.random() < 0.25:
-        episode = replace(episode, events=np.arange(len(episode.x)))
-    if mixed:
-        episode = episode.with_broad_name(rng)
-    elif given == "examples":
-        episode = replace(episode, names=None)
-    elif bare or (source.encoder != SIGLIP2 and rng.random() < 0.6):
-        episode = replace(episode, names=replace(episode.names, words=None))
-    if len(episode.views) > 1 and rng.random() < 0.35:
-        episode = episode.only_view(int(given == "examples" and rng.random() < 0.5))
-    return episode
+        folder = folder.first_view()
+    if given == "examples":
+        return folder.without_names()
+    if rng.random() < 0.2:
+        folder = folder.with_vague_names(rng.uniform(0, 1))
+    if subject.encoder != SIGLIP2 and rng.random() < 0.5:
+        folder = folder.without_words()
+    if given == "checks":
+        how = rng.choice([*CHECKS, "random", "random"])
+        folder = with_checks(folder, how, rng.choice([3, 10, 20, 40, 40, 100]), rng)
+    return folder
+
+
+def odd(seed, given):
+    """A folder that the others say little of: only far unknowns, or a handful of photos."""
+    rng = np.random.default_rng([seed, GIVEN.index(given), 1])
+    subject = list(SUBJECTS.values())[seed % len(SUBJECTS)]
+    shots = rng.choice([1, 4]) * (given == "examples")
+    folder = draw(subject, "far", seed, classes=rng.choice([2, 5, 30]), share=0.5, shots=shots)
+    is_chosen = (folder.truth == FAR) == (rng.random() < 0.5)
+    is_chosen &= np.cumsum(is_chosen) <= rng.choice([1, 3, 10, 64])
+    folder = folder.take(is_chosen | (folder.labels != UNLABELLED))
+    if subject.encoder != SIGLIP2 and rng.random() < 0.5:
+        folder = folder.without_words()
+    return folder.without_names() if shots else folder
+
+
+def siblings(seed, given):
+    """A few classes of a large subject, whose look-alikes are their very nearest relatives."""
+    rng = np.random.default_rng([seed, GIVEN.index(given), 2])
+    large = [s for s in (FINE | BY_CLIP).values() if len(images(s).text) > 30]
+    subject = large[seed % len(large)]
+    text = images(subject).text
+    listed = rng.permutation(len(text))[: rng.choice([1, 2, 5, 10])]
+    cosines = text[listed] @ text.T
+    cosines[:, listed] = -1
+    unlisted = np.unique(cosines.argmax(1)[: rng.integers(1, len(listed) + 1)])
+    shots = rng.choice([2, 4]) * (given == "examples")
+    share = len(unlisted) / (len(listed) + len(unlisted))
+    folder = draw(subject, "near", seed, order=np.r_[listed, unlisted], share=share, shots=shots)
+    return folder.without_names() if shots else folder
 
 
 def generated(seed):
-    """An episode by example of Gaussian classes, from noisy ones to nearly noiseless ones.
+    """A folder by example of Gaussian classes, from noisy ones to nearly noiseless ones.
 
     The real sets have no classes as tight as drawings or products on a belt are. Without these
-    episodes, the weights would be a guess there.
+    folders, the weights would be a guess there.
     """
     rng = np.random.default_rng(seed)
     width, classes = rng.choice([32, 64, 256]), int(np.exp(rng.uniform(np.log(2), np.log(20))))
@@ -316,22 +334,19 @@ def generated(seed):
     meanings = np.vstack([listed, overlap * listed + (1 - overlap**2) ** 0.5 * own, others])
     noise = np.exp(rng.uniform(np.log(0.1), np.log(0.7))) / width**0.5
 
-    def images_of(kinds):
-        return unit(common + meanings[kinds] + rng.normal(0, noise, (len(kinds), width)))
-
     shares = rng.dirichlet([2, 1, 1]) * (rng.random(3) < [0.9, 0.5, 0.7]) + 1e-9
     size = int(np.exp(rng.uniform(np.log(4), np.log(600))))
-    kind = rng.choice(3, size, p=shares / shares.sum())
-    member = rng.integers(classes, size=size)
     shown = np.repeat(np.arange(classes), rng.choice([1, 2, 4, 10]))
-    return Episode(
-        source=Source("none", "none", "generated"),
-        x=images_of(classes * kind + member).astype("f4"),
+    kind = np.r_[rng.choice(3, size, p=shares / shares.sum()), 0 * shown]
+    member = np.r_[rng.integers(classes, size=size), shown]
+    x = common + meanings[classes * kind + member] + rng.normal(0, noise, (len(kind), width))
+    return Folder(
+        subject=Subject("none", "generated", "generated"),
+        x=unit(x).astype("f4"),
         truth=np.choose(kind, [member, LOOK_ALIKE, FAR]),
-        events=np.arange(size),
+        events=np.arange(len(x)),
+        labels=np.r_[np.full(size, UNLABELLED), shown],
         classes=classes,
         views=[width],
         names=None,
-        examples=images_of(shown).astype("f4"),
-        example_labels=shown,
     )

@@ -1,159 +1,139 @@
-"""Fits the open-set model's weights on varied episodes, and writes them into the package.
+"""Fits the open-set model's weights on varied folders, and writes them into the package.
 
-It also fits them once without each subject, for ``openset_streams.py`` and ``openset_ablation.py``.
+It also fits them once without each fold, for ``openset_subjects.py``. The part ``ablation`` takes
+out each term in turn, and scores the folds that were left out.
 """
 
 import json
 import pickle
-from itertools import chain, product
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from common import parts, workspace
-from openset_data import FAR, LOOK_ALIKE, generated, varied
+from common import Results, parts, workspace
+from openset_data import FAR, SUBJECTS, generated, odd, siblings, varied
 from sklearn.linear_model import LogisticRegression
 
 from shiftkit.openset import UNLABELLED
 from shiftkit.openset.constants import WEIGHTS_FILE
-from shiftkit.openset.discriminant import Clues, calibrated, class_logits
+from shiftkit.openset.discriminant import class_logits, class_weights, sharpness_terms
 from shiftkit.openset.events import pair_terms
 from shiftkit.openset.maths import softmax
-from shiftkit.openset.unknown import KINDS, kind_probabilities
+from shiftkit.openset.model import Evidence
+from shiftkit.openset.unknown import log_ratio, posterior
 
-# Episodes of any kind, and more of the kinds that have weights of their own.
-SEEDS = {
-    None: range(1200),
-    "bare names": range(1200, 1600),
-    "one example": range(1600, 1800),
-    "mixed names": range(1800, 1900),
-}
-GENERATED_EPISODES = 120
-HELD_OUT = ("birds", "cars", "pets", "traps")
-# Rows of an episode that the likelihood ratios are fitted on, and pairs for the events.
-ROWS, PAIRS = 200, 20
-# Rejecting the images of a stream that has no unknowns is the worst fault, so it counts more.
-CLEAN_WEIGHT = 2.0
-# Field photos are what users have, and only two of the sets are such. So they count more.
-FIELD, FIELD_WEIGHT = ("traps", "one camera"), 3
-RIDGE = 5e-4
-CLASS_STEPS = 2400
+FOLDERS = {"names": 900, "checks": 450, "examples": 400, "both": 150}
+ODD, GENERATED = {"names": 200, "examples": 100}, 100
+FOLDS = sorted({subject.fold for subject in SUBJECTS.values()})
+# Rows of a folder that the likelihood ratios are fitted on, and pairs for the events.
+ROWS, PAIRS = 96, 20
+# Rejecting the photos of a folder that has no unknowns is the worst fault, so it counts more.
+CLEAN_WEIGHT = 5
+RIDGE = 2e-4
+CLASS_STEPS, FOLDERS_A_STEP = 500, 4
 # While the other weights are fitted, the events are the true ones and never fall apart.
 PURE_EVENTS = {"events": {"constant": 30.0}}
-
-_COMPARISONS = ["constant", "under typical", "cosine to best", "support", "own lead", "class rows"]
-_GAIN = ["constant", "typical fit", "typical density", "typical agreement"]
-_EXAMPLES = ["fit", "distance", "separation", "fit of examples", "has classmates", "classes"]
-_EXAMPLES += ["distance × fit of examples", "rival"]
 TERMS = {
-    "names: look-alike": [*_COMPARISONS, "rival", "lead of a fine name", "broader name"],
-    "names: gain": _GAIN[:3],
-    "names: far": ["constant", "typical agreement", "lead over words", "fit of a broad name"],
-    "bare names: look-alike": [*_COMPARISONS, "margin", "fit"],
-    "bare names: gain": _GAIN,
-    "bare names: far": ["constant", "classes", "fit", "own fit", "breadth"],
-    "examples: look-alike": [*_COMPARISONS, *_EXAMPLES, "margin", "density", "examples"],
-    "examples: gain": _GAIN,
-    "examples: far": ["constant", *_EXAMPLES, "own fit", "support"],
-    "one example: look-alike": [*_COMPARISONS, "margin", "distance", "classes"],
-    "one example: gain": _GAIN[:2],
-    "one example: far": ["constant", "distance", "own fit", "classes"],
+    "names: far": ["fit", "clarity", "under typical"],
+    "names: look-alike": ["under the class's best", "over the decoys", "separation"],
+    "names: look-alike, gain": ["separation"],
+    "examples: far": ["distance", "under typical", "has classmates"],
+    "examples: look-alike": [
+        "distance × fit of examples",
+        "under typical",
+        "own lead",
+        "density",
+        "under the class's best",
+    ],
+    "examples: look-alike, gain": ["separation"],
 }
-BY_NAME, BY_EXAMPLE = ("names", "bare names"), ("examples", "one example")
 # Where the discriminant's weights start. All are positive, and are fitted by their logarithms.
 CLASS_START = {
     "classes by name": {
-        "names": 2.0,
-        "names yield to labels": 0.4,
-        "names yield if even": 0.7,
-        "regression": 15.0,
-        "means": 25.0,
-        "caution": 2.0,
-        "class share": 0.6,
-    },
-    "classes by example": {"regression": 8.0, "means": 50.0, "caution": 0.4, "class share": 1.2},
-}
-for start in CLASS_START.values():
-    start |= {
-        "label weight": 3.0,
-        "mean prior": 0.3,
-        "mean length": 0.4,
-        "half trust": 3.0,
-        "agreement": 0.3,
-        "votes": 3.0,
-        "evening out": 1.5,
-        "evenness power": 9.0,
+        "names": 1.5,
+        "regression": 1.0,
+        "evening out": 1.0,
         "chance count": 3.0,
-        "sharpness": 0.6,
-        "sharpness power": 0.3,
-    }
+        "evenness power": 8.0,
+        "class share": 0.6,
+        "means": 30.0,
+        "tightness": 0.35,
+        "half trust": 7.0,
+        "caution": 3.0,
+        "votes": 3.0,
+    },
+    "classes by example": {"regression": 2.0, "class share": 1.5, "half trust": 1.5, "votes": 1.0},
+}
 
 
 class Prepared(NamedTuple):
-    """An episode up to its evidence. `truth` is of its rows, of which `scored` are unlabelled."""
+    """A folder up to its evidence. `truth` is of its rows, of which `scored` are unlabelled."""
 
-    subject: str
-    terms: dict
-    clues: Clues
+    fold: str
+    given: str
+    evidence: Evidence
     truth: np.ndarray
     scored: np.ndarray
     pairs: tuple[dict, np.ndarray]
 
 
-def prepare(episode, rng):
-    model = episode.model(PURE_EVENTS)
-    evidence = model.prepare(*episode.pool())
-    truth = model.rows.labels.copy()
-    scored = truth == UNLABELLED
-    truth[model.pooling.row_of[: len(episode.x)]] = episode.truth
-    pairs = sample_pairs(episode, model.pooling, rng)
-    return Prepared(episode.source.subject, evidence.terms, evidence.clues, truth, scored, pairs)
+def prepare(folder, given):
+    model = folder.model(PURE_EVENTS)
+    evidence = model.prepare(folder.x, folder.labels, folder.events)
+    truth = np.zeros(len(model.rows.labels), int)
+    truth[model.pooling.row_of] = folder.truth
+    scored = model.rows.labels == UNLABELLED
+    pairs = sample_pairs(folder, model.pooling)
+    return Prepared(folder.subject.fold, given, evidence, truth, scored, pairs)
 
 
-def sample_pairs(episode, pooling, rng):
+def sample_pairs(folder, pooling):
     """Pairs of frames that match and that do not. Without real events, classmates stand in."""
-    rows = np.arange(min(len(episode.x), 150))
+    rows, rng = np.arange(min(len(folder.x), 150)), np.random.default_rng(0)
     frames = pooling.frames.take(rows)
     terms = pair_terms(frames, pooling.guess(frames))
     first, second = np.triu_indices(len(rows), 1)
-    a, b = episode.truth[first], episode.truth[second]
-    same = (a == b) & (a >= 0)
-    in_event = episode.events[first] == episode.events[second]
-    same &= in_event | ~in_event.any()
+    a, b = folder.truth[first], folder.truth[second]
+    in_event = folder.events[first] == folder.events[second]
+    same = (a == b) & (a >= 0) & (in_event | ~in_event.any())
     sides = [rng.permutation(np.flatnonzero(side)) for side in (same, a != b)]
     chosen = np.concatenate([side[: min(PAIRS, *map(len, sides))] for side in sides])
     return {name: values[chosen] for name, values in terms.items()}, same[chosen]
 
 
-def episodes():
-    path = workspace(__file__) / "episodes.pickle"  # this script's own cache
+@cache
+def folders():
+    path = workspace(__file__) / "folders.pickle"  # this script's own cache
     if not path.exists():
-        drawn = (varied(seed, kind) for kind, seeds in SEEDS.items() for seed in seeds)
-        drawn = chain(drawn, map(generated, range(GENERATED_EPISODES)))
-        found = [prepare(e, np.random.default_rng(0)) for e in drawn if len(e.x)]
+        drawn = [(seed, given) for given, count in FOLDERS.items() for seed in range(count)]
+        found = [prepare(f, given) for seed, given in drawn if len((f := varied(seed, given)).x)]
+        for make in (odd, siblings):
+            found += [prepare(make(s, given), given) for given in ODD for s in range(ODD[given])]
+        found += [prepare(generated(seed), "examples") for seed in range(GENERATED)]
         path.write_bytes(pickle.dumps([tuple(p) for p in found if p.scored.any()]))
     return [Prepared(*p) for p in pickle.loads(path.read_bytes())]
 
 
 def real(prepared):
-    return [p for p in prepared if p.subject != "generated"]
+    return [p for p in prepared if p.fold in FOLDS]
 
 
 def fit_events(train):
     """Both sides have as many pairs, so the logit is a log likelihood ratio."""
-    train = real(train)
-    names = list(train[0].pairs[0])
-    x = np.stack([np.concatenate([p.pairs[0][name] for p in train]) for name in names], 1)
-    model = LogisticRegression(fit_intercept=False).fit(
-        x, np.concatenate([p.pairs[1] for p in train])
-    )
-    return {"events": dict(zip(names, model.coef_[0].astype(float).round(3).tolist(), strict=True))}
+    terms, same = zip(*(p.pairs for p in real(train)), strict=True)
+    x = np.stack([np.concatenate([one[name] for one in terms]) for name in terms[0]], 1)
+    model = LogisticRegression(fit_intercept=False).fit(x, np.concatenate(same))
+    return {"events": dict(zip(terms[0], model.coef_[0], strict=True))}
 
 
-class Streams:
-    """Some rows of each episode with the same sources of evidence, padded to one length."""
+class Sample:
+    """Some rows of each folder with the same sources of evidence, padded to one length.
 
-    def __init__(self, prepared):
+    With the weights for far unknowns, it also holds the terms for look-alikes.
+    """
+
+    def __init__(self, prepared, weights=None):
         rng = np.random.default_rng(0)
         chosen = [rng.permutation(np.flatnonzero(p.scored))[:ROWS] for p in prepared]
 
@@ -163,30 +143,34 @@ class Streams:
                 row[: len(rows)] = np.broadcast_to(values, p.truth.shape)[rows]
             return torch.from_numpy(table)
 
+        terms = [
+            p.evidence.with_decoys(1 - far_share(p, weights)) if weights else p.evidence.terms
+            for p in prepared
+        ]
         self.terms = {
-            source: {name: padded([p.terms[source][name] for p in prepared]) for name in terms}
-            for source, terms in prepared[0].terms.items()
+            source: {name: padded([one[source][name] for one in terms]) for name in names}
+            for source, names in terms[0].items()
         }
-        self.importance = torch.tensor(
-            [FIELD_WEIGHT if p.subject in FIELD else 1 for p in prepared]
-        )
         self.filled = padded([1] * len(prepared))
-        self.counted = padded(
-            [p.scored.sum() / len(r) for p, r in zip(prepared, chosen, strict=True)]
-        )
-        self.kinds = padded(
-            [(p.truth == LOOK_ALIKE) + 2 * (p.truth == FAR) for p in prepared]
-        ).long()
+        self.counted = padded([p.scored.sum() / min(p.scored.sum(), ROWS) for p in prepared])
+        self.is_far = padded([p.truth == FAR for p in prepared]) > 0
+        self.is_unknown = padded([p.truth < 0 for p in prepared]) > 0
 
-    def losses(self, weights):
-        """Each episode's log loss on known against unknown, and a little on the kind of unknown."""
-        p = kind_probabilities(self.terms, self.counted, weights, torch)
-        verdict = torch.where(self.kinds == 0, p[..., 0], 1 - p[..., 0])
-        kind = p.gather(2, self.kinds[..., None])[..., 0]
+    def losses(self, kind, weights):
+        """Each folder's log loss. A look-alike may pass for far, and so does not count there."""
+        p = posterior(log_ratio("far", self.terms, weights, torch), self.counted, torch)
+        counts = self.filled * (self.is_far | ~self.is_unknown)
+        if kind == "look-alike":
+            ratio = log_ratio(kind, self.terms, weights, torch)
+            p, counts = p + (1 - p) * posterior(ratio, self.counted * (1 - p), torch), self.filled
         # The floor bounds the harm of the data sets' wrong labels.
-        loss = -torch.log(verdict + 0.01) - 0.3 * torch.log(kind + 0.01)
-        importance = self.importance * torch.where(self.kinds.amax(1) == 0, CLEAN_WEIGHT, 1.0)
-        return importance * (loss * self.filled).sum(1) / (self.filled.sum(1) + 3)
+        loss = -torch.log((torch.where(self.is_unknown, p, 1 - p) + 0.02) / 1.02)
+        importance = torch.where(self.is_unknown.any(1), 1, CLEAN_WEIGHT)
+        return importance * (loss * counts).sum(1) / (self.filled.sum(1) + 3)
+
+
+def far_share(p, weights):
+    return posterior(log_ratio("far", p.evidence.terms, weights), p.scored)
 
 
 def minimise(parameters, loss):
@@ -201,128 +185,123 @@ def minimise(parameters, loss):
     optimiser.step(closure)
 
 
-def by_kind(part, logs, kinds=KINDS):
-    return {part: dict(zip(kinds, logs.exp(), strict=True))}
+def fit_ratios(sample, source, kinds, terms):
+    """Likelihood ratios, fitted on standardised terms and through the estimate of the shares.
 
-
-def start_of_priors():
-    return torch.tensor([[8.0, 1.0, 1.0], [0.1, 1.0, 0.01]]).log().requires_grad_()
-
-
-def priors(source, logs):
-    """The priors of unknowns are bounded by that of known rows, so no evidence means known."""
-    known, look_alike, far = logs.T
-    look_alike = known + torch.nn.functional.logsigmoid(look_alike) - np.log(2)
-    far = torch.minimum(far, known)
-    logs = torch.stack([known, look_alike, far], 1)
-    return by_kind(f"{source}: prior", logs[0]) | by_kind(f"{source}: prior a row", logs[1])
-
-
-def fit_source(streams, source, without=()):
-    """The likelihood ratios and the priors, fitted through the estimate of the shares."""
-    heads = {
-        part: [name for name in names if (part.partition(": ")[2], name) not in without]
-        for part, names in TERMS.items()
-        if part.startswith(source)
-    }
-    values = {name: term[streams.filled > 0] for name, term in streams.terms[source].items()}
+    Args:
+        kinds: The weight of each kind's loss.
+    """
+    starts = tuple(f"{source}: {kind}" for kind in kinds)
+    heads = {part: names for part, names in terms.items() if part.startswith(starts)}
+    values = {name: term[sample.filled > 0] for name, term in sample.terms[source].items()}
     moments = {name: (v.mean(), v.std()) for name, v in values.items()}
-    standard = {part: torch.zeros(len(names), requires_grad=True) for part, names in heads.items()}
-    logs = start_of_priors()
+    standard = {part: torch.zeros(1 + len(heads[part]), requires_grad=True) for part in heads}
 
     def weights():
-        found = priors(source, logs)
-        for part, (_, *names) in heads.items():
-            constant, *slopes = standard[part] * (3 if part.endswith("far") else 1)
+        found = {}
+        for part, names in heads.items():
+            constant, *slopes = standard[part] * (1 if part.endswith("gain") else 3)
             own = {n: slope / moments[n][1] for n, slope in zip(names, slopes, strict=True)}
             found[part] = {"constant": constant - sum(own[n] * moments[n][0] for n in names), **own}
         return found
 
     def loss():
         penalty = sum(w.square().sum() for w in standard.values())
-        penalty = penalty + (logs - start_of_priors()).square().sum()
-        return streams.losses(weights()).mean() + RIDGE * penalty
+        losses = (share * sample.losses(kind, weights()).mean() for kind, share in kinds.items())
+        return sum(losses) + RIDGE * penalty
 
-    minimise([*standard.values(), logs], loss)
+    minimise(standard.values(), loss)
     return plain(weights())
 
 
-def fit_both(groups, fitted):
-    """How much the names and the examples count where there are both."""
-    mix, logs = torch.full((2, 2), -0.5, requires_grad=True), start_of_priors()
-
-    def weights():
-        return (
-            by_kind("both: names", mix[0], KINDS[1:])
-            | by_kind("both: examples", mix[1], KINDS[1:])
-            | priors("both", logs)
-        )
-
-    def loss():
-        losses = torch.cat([streams.losses(fitted | weights()) for streams in groups])
-        return losses.mean() + RIDGE * (logs - start_of_priors()).square().sum()
-
-    minimise([mix, logs], loss)
-    return plain(weights())
+def with_sources(prepared, *sources):
+    return [p for p in prepared if tuple(p.evidence.terms) == sources]
 
 
-def with_source(prepared, source):
-    """The episodes that have this evidence, with no other."""
-    return [p._replace(terms={source: p.terms[source]}) for p in prepared if source in p.terms]
+def fit_source(train, source, terms=TERMS):
+    train = with_sources(train, source)
+    far = fit_ratios(Sample(train), source, {"far": 1}, terms)
+    return fit_ratios(Sample(train, far), source, {"far": 0.3, "look-alike": 1}, terms)
 
 
 def fit_unknown(train):
-    fitted = {}
-    for source in (*BY_NAME, *BY_EXAMPLE):
-        fitted |= fit_source(Streams(with_source(train, source)), source)
-    pairs = product(BY_NAME, BY_EXAMPLE)
-    groups = [[p for p in train if tuple(p.terms) == pair] for pair in pairs]
-    return fitted | fit_both([Streams(group) for group in groups if group], fitted)
+    fitted = fit_source(train, "names") | fit_source(train, "examples")
+    mix = {source: torch.tensor(0.6, requires_grad=True) for source in ("names", "examples")}
+    sample = Sample(with_sources(train, *mix), fitted | plain({"both": mix}))
+    minimise(mix.values(), lambda: sample.losses("look-alike", fitted | {"both": mix}).mean())
+    return fitted | plain({"both": mix})
 
 
-def known_share(p, weights):
-    counted = p.scored.astype("f4")
-    known = kind_probabilities(p.terms, counted, weights)[:, 0]
-    return np.where(p.scored, known, 1).astype("f4")
+def teaching(prepared, weights):
+    """The folders that have classes to tell apart, with each row's probability of being known."""
+    found = []
+    for p in real(prepared):
+        if p.evidence.clues.guess.shape[1] > 1 and np.sum(p.scored & (p.truth >= 0)) >= 15:
+            unknown, terms = p.evidence.unknown(p.scored, weights)
+            known = np.where(p.scored, 1 - unknown, p.truth >= 0).astype("f4")
+            found.append((p, known, max(own["separation"] for own in terms.values())))
+    return found
 
 
-def class_loss(p, known, w):
-    """A smooth count of the wrong answers, and a little log loss, which calibrates."""
-    logits, learned = class_logits(p.clues, known, w, xp=torch)
+def class_loss(p, known, weights):
+    """A smooth count of the wrong answers.
+
+    Log loss would keep the means weak, to be less sure of the few rows that they get wrong.
+    """
+    clues = p.evidence.clues
+    logits, _ = class_logits(clues, known, class_weights(weights, clues.trust), xp=torch)
     rows = np.flatnonzero(p.scored & (p.truth >= 0))
-    logits, truth = logits[rows], (np.arange(len(rows)), p.truth[rows])
-    # Log loss alone would keep the means weak, to be less sure of the few rows that they get wrong.
-    errors = -torch.log(1 + softmax(2 * logits, torch)[truth])
-    log_loss = -torch.log(calibrated(logits.detach(), learned, w, torch)[truth] + 0.005)
-    return (errors + 0.1 * log_loss).mean()
+    return -torch.log(1 + softmax(2 * logits, torch)[rows, p.truth[rows]]).mean()
 
 
-def teaching_episodes(prepared, part):
-    return [
-        p
-        for p in real(prepared)
-        if (next(iter(p.terms)) in BY_EXAMPLE) == (part == "classes by example")
-        and p.clues.guess.shape[1] > 1
-        and np.sum(p.scored & (p.truth >= 0)) >= 20
-    ]
+def fit_classes(train, start=CLASS_START, steps=CLASS_STEPS):
+    """Gradient descent through the rounds of the discriminant."""
+    logs = {
+        part: {name: torch.tensor(x).log().requires_grad_() for name, x in values.items()}
+        for part, values in start.items()
+    }
+    parameters = [x for values in logs.values() for x in values.values()]
 
+    def weights():
+        return {part: {name: x.exp() for name, x in own.items()} for part, own in logs.items()}
 
-def fit_classes(train, weights, part):
-    """Gradient descent through the rounds of the discriminant, an episode at a time."""
-    train = teaching_episodes(train, part)
-    train += [p for p in train if p.subject in FIELD] * (FIELD_WEIGHT - 1)
-    known = [known_share(p, weights) for p in train]
-    logs = {name: torch.tensor(x).log().requires_grad_() for name, x in CLASS_START[part].items()}
-    optimiser = torch.optim.Adam(logs.values(), 0.04)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.02, CLASS_STEPS)
+    optimiser = torch.optim.Adam(parameters, 0.06)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.02, steps)
     order = np.random.default_rng(0).permutation(len(train))
-    for i in np.resize(order, CLASS_STEPS):
+    for batch in np.resize(order, (steps, FOLDERS_A_STEP)):
         optimiser.zero_grad()
-        class_loss(train[i], known[i], {name: x.exp() for name, x in logs.items()}).backward()
-        torch.nn.utils.clip_grad_norm_(logs.values(), 0.1)
+        for i in batch:
+            class_loss(*train[i][:2], weights()).backward()
+        torch.nn.utils.clip_grad_norm_(parameters, 0.1)
         optimiser.step()
         schedule.step()
-    return plain({part: {name: x.exp() for name, x in logs.items()}})
+    return plain(weights())
+
+
+def fit_sharpness(train, weights):
+    """Minimises the squared error of the stated confidence, which wrong labels hardly sway."""
+    terms, gaps, right = [], [], []
+    for p, known, separation in train:
+        clues = p.evidence.clues
+        logits = class_logits(clues, known, class_weights(weights, clues.trust))[0]
+        rows = np.resize(np.flatnonzero(p.scored & (p.truth >= 0)), ROWS)
+        terms.append(sharpness_terms(logits.shape[1], separation))
+        right.append(logits[rows].argmax(1) == p.truth[rows])
+        # The likeliest few classes hold nearly all the probability.
+        padded = np.c_[logits[rows], np.full((ROWS, 6), -1e3)]
+        gaps.append(-np.sort(-padded)[:, :6] - logits[rows].max(1, keepdims=True))
+    x, gaps, right = (
+        torch.tensor(np.array(table, "f4"))
+        for table in ([list(one.values()) for one in terms], gaps, right)
+    )
+    w = torch.zeros(x.shape[1], requires_grad=True)
+
+    def loss():
+        confidence = torch.softmax((x @ w).exp()[:, None, None] * gaps, -1)[..., 0]
+        return 10 * (confidence - right).square().mean()
+
+    minimise([w], loss)
+    return plain({"sharpness": dict(zip(terms[0], w, strict=True))})
 
 
 def plain(weights):
@@ -332,30 +311,72 @@ def plain(weights):
     }
 
 
+def fit(train):
+    weights = plain(fit_events(train)) | fit_unknown(train)
+    lessons = teaching(train, weights)
+    weights |= fit_classes(lessons)
+    return weights | fit_sharpness(lessons[::2], weights)
+
+
 def shipped():
-    train = episodes()
-    weights = fit_events(train) | fit_unknown(train)
-    for part in CLASS_START:
-        weights |= fit_classes(train, weights, part)
-    WEIGHTS_FILE.write_text(json.dumps(weights, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    WEIGHTS_FILE.write_text(
+        json.dumps(fit(folders()), indent=1, ensure_ascii=False) + "\n", "utf-8"
+    )
 
 
-def held_out_file(subject):
-    return workspace(__file__) / f"{subject}.json"
+def held_out_file(fold):
+    return workspace(__file__) / f"{fold}.json"
 
 
 def held_out():
-    """Only the weights for classes by name are fitted, since only those are scored."""
-    prepared = episodes()
-    for subject in HELD_OUT:
-        train = [p for p in prepared if p.subject != subject]
-        weights = fit_events(train) | fit_source(Streams(with_source(train, "names")), "names")
-        by_name = [p for p in train if list(p.terms) == ["names"]]
-        weights |= fit_classes(by_name, weights, "classes by name")
-        held_out_file(subject).write_text(json.dumps(weights))
+    for fold in FOLDS:
+        held_out_file(fold).write_text(json.dumps(fit([p for p in folders() if p.fold != fold])))
+
+
+def held_out_loss(source, terms):
+    losses = []
+    for fold in FOLDS:
+        weights = fit_source([p for p in folders() if p.fold != fold], source, terms)
+        scored = with_sources([p for p in folders() if p.fold == fold], source)
+        losses.append(Sample(scored, weights).losses("look-alike", weights))
+    return 100 * torch.cat(losses).mean().item()
+
+
+def held_out_right(changed):
+    """The share of known rows with the right class, with some weights changed and no new fit."""
+    right = []
+    for fold in FOLDS:
+        weights = json.loads(held_out_file(fold).read_text())
+        for p, known, _ in teaching([p for p in folders()[::3] if p.fold == fold], weights):
+            clues, rows = p.evidence.clues, p.scored & (p.truth >= 0)
+            w = class_weights(weights, clues.trust) | changed
+            right.append(np.mean(class_logits(clues, known, w)[0].argmax(1)[rows] == p.truth[rows]))
+    return 100 * np.mean(right)
+
+
+def ablation():
+    results, rows = Results(__file__), {}
+    for source in ("names", "examples"):
+        whole = held_out_loss(source, TERMS)
+        for part in (part for part in TERMS if part.startswith(source)):
+            for name in TERMS[part]:
+                loss = held_out_loss(source, TERMS | {part: [n for n in TERMS[part] if n != name]})
+                rows[f"{part}: {name}"] = {"rise in log loss, %": 100 * (loss / whole - 1)}
+    whole = held_out_right({})
+    for name in (
+        "regression",
+        "evening out",
+        "class share",
+        "means",
+        "tightness",
+        "caution",
+        "votes",
+    ):
+        rows[f"classes: {name}"] = {"fall in right, points": whole - held_out_right({name: 0})}
+    results.add("Without one term", rows, 2)
 
 
 if __name__ == "__main__":
     torch.set_flush_denormal(True)
-    for part in parts(shipped, held_out):
+    for part in parts(shipped, held_out, ablation):
         part()

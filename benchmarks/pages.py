@@ -27,18 +27,18 @@ class Headline(NamedTuple):
 
 HEADLINES = [
     Headline(
-        "costa, by name: birds, cars and pets in eight kinds of stream, most with unknowns",
-        "openset_streams",
-        "Right, %",
+        "costa, by name: 25 subjects in six kinds of folder",
+        "openset_subjects",
+        "All subjects",
         "costa-plus",
         "mean",
     ),
     Headline(
-        "costa, by name: 955 boxes from camera traps, with no unknowns",
-        "openset_streams",
-        "Camera traps, %",
+        "costa, after 40 random checks",
+        "openset_subjects",
+        "After 40 checks",
         "costa-plus",
-        "right",
+        "random",
     ),
     Headline(
         "qisk: later rows of three streams, with a label after each row",

@@ -4,7 +4,6 @@ import contextlib
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,12 +12,10 @@ from common import ROOT
 from playwright.sync_api import sync_playwright
 
 import camit
-import costa
 from camit.collect.synthetic import MODELS, write_cars
 from camit.dataset.boxes import labelled
 from camit.pipeline.opening import open_catalog
 from costa.demo import NAMES, write_named_photos
-from costa.inputs.encoders import SIGLIP
 
 IMAGES = ROOT / "docs/images"
 
@@ -40,52 +37,45 @@ def review(folder):
             for role, said in (("first", label), ("second", label), ("first student", box.label)):
                 vote = box.id, role, said, rng.uniform(0.7, 1)
                 catalog.execute("INSERT INTO votes VALUES (?, ?, 'made up', ?, ?)", vote)
-    command = [sys.executable, "-m", "camit", "review", dataset, "--port", "0"]
+    with served("camit", dataset, 720) as page:
+        page.fill("#answer", "rater 1")
+        page.keyboard.press("Enter")
+        for step in ("text=Most doubtful", ".lead >> nth=0", ".choices button >> nth=1"):
+            page.wait_for_timeout(1000)
+            page.click(step)
+        page.wait_for_timeout(1000)
+        page.screenshot(path=IMAGES / "review.png")
+
+
+def costa_review(folder):
+    """The photos of ``costa demo``."""
+    write_named_photos(folder)
+    (folder / "names.txt").write_text("\n".join(NAMES))
+    command = ["costa", "classify", "photos", "--classes", "names.txt", "--second-pass"]
+    subprocess.run(command, cwd=folder, check=True)
+    with served("costa", folder / "labels.state.npz", 660) as page:
+        page.wait_for_timeout(3000)
+        page.screenshot(path=IMAGES / "costa-review.png")
+
+
+@contextlib.contextmanager
+def served(program, source, height):
+    command = [program, "review", source, "--port", "0"]
     with (
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server,
         sync_playwright() as playwright,
     ):
         try:
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-                viewport={"width": 1360, "height": 720}
-            )
-            page.goto(re.search(r"http://\S+", server.stderr.readline())[0])
-            page.fill("#answer", "rater 1")
-            page.keyboard.press("Enter")
-            for step in (
-                "text=The rest are right",
-                "text=Most doubtful",
-                "article img >> nth=0",
-                "article img >> nth=1",
-            ):
-                page.wait_for_timeout(1500)
-                page.click(step)
-            page.keyboard.press("c")
-            page.wait_for_selector("dialog[open]")
-            page.keyboard.press("Enter")
-            page.wait_for_timeout(1000)
-            page.screenshot(path=IMAGES / "review.png")
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1360, "height": height})
+            line = next(line for line in server.stderr if "http://" in line)
+            page.goto(re.search(r"http://\S+", line)[0])
+            yield page
         finally:
             server.terminate()
 
 
-def gallery(folder):
-    """The photos of ``costa demo``, with one selected."""
-    write_named_photos(folder)
-    with contextlib.chdir(folder), sync_playwright() as playwright:
-        classifier = costa.Classifier(NAMES, encoder=SIGLIP)
-        classifier.write_gallery(classifier.classify("photos"), "gallery.html")
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1320, "height": 505})
-        page.goto((folder / "gallery.html").as_uri())
-        page.click("nav >> text=pagoda")
-        page.click(".card >> nth=1")
-        page.evaluate("scrollTo(0, 0)")
-        page.screenshot(path=IMAGES / "gallery.png")
-
-
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        review(Path(scratch))
-    with tempfile.TemporaryDirectory() as scratch:
-        gallery(Path(scratch))
+    for draw in (review, costa_review):
+        with tempfile.TemporaryDirectory() as scratch:
+            draw(Path(scratch))
