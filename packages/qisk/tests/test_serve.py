@@ -131,6 +131,18 @@ def test_a_stream_that_is_sent_again_is_answered_again_as_it_comes():
     assert QISKClassifier.load("s.npz")._stream.store.served == 400
 
 
+def test_a_save_holds_the_rows_as_they_were_when_it_began():
+    model = QISKClassifier.load("s.npz")
+    for i in range(300, 310):
+        model.predict_one(order(i)["features"], row_id=i)
+    store = model._stream.store
+    expected = store.state_dict()["rows"].pack()
+    begun = store.state_dict()["rows"]
+    model.learn_late(300, "ok")
+    model.correct_many(["o1", "o2"], [None, "ok"])
+    np.testing.assert_equal(begun.pack(), expected)
+
+
 def test_no_flipped_bit_of_a_journal_goes_unnoticed():
     model = QISKClassifier.load("s.npz")
     model.save("s.npz", journal=True)

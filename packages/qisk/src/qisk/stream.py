@@ -389,6 +389,7 @@ class Stream:
         else:
             outcome = "late" if row.known_label == NO_LABEL else "corrected"
         if row and row.coming != NO_LABEL:
+            self.store.packer.keep(row)
             row.coming = label
         elif row:
             self._set_label(row, label)
@@ -403,12 +404,13 @@ class Stream:
             store.add(row := Row(None, store.served, key))
         elif row.id is not None:  # it may only look the same, so it goes on waiting
             store.add(row := replace(row, id=None, serial=store.served, turn=NEVER))
-        row.x = X[i]
         self._set_label(row, label)
+        row.x = X[i]
         return "late"
 
     def _set_label(self, row: Row, label: int) -> None:
         """Give, correct or withdraw one label. It is learned when the stream next settles."""
+        self.store.packer.keep(row)
         row.is_assumed = False
         if label == row.label:
             return

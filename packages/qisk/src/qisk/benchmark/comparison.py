@@ -144,8 +144,17 @@ class Comparison:
         spread = f"the mean of {seeds} seeds. {PLUS_MINUS}" if seeds > 1 else "one seed."
         columns = ["Stream", "Method", *headings.values(), "Log loss", "Rows/s", "Size, kB"]
         note = f"In %, {spread} {self.schedule.describe()}"
-        best = {"highest": [*headings.values(), "Rows/s"], "lowest": ["Log loss"]}
-        return ResultTable("Scores", columns, rows, note, labels=2, short=SHORT, **best)
+        highest = [*headings.values(), "Rows/s"]
+        return ResultTable(
+            "Scores",
+            columns,
+            rows,
+            note,
+            labels=2,
+            highest=highest,
+            lowest=["Log loss"],
+            short=SHORT,
+        )
 
     def _test_table(self, tests: list[Gain]) -> ResultTable:
         rows = [

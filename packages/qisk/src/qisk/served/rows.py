@@ -1,7 +1,7 @@
 """One served row, how it is known again, and how many are saved."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from operator import attrgetter
@@ -49,23 +49,34 @@ class Row:
 
 
 _ARRAYS = {"x": 1, "p": 1, "scores": 2}  # and their numbers of axes
+_fields = attrgetter(*Row.__slots__)
 
 
-def frozen(rows: Iterable[Row]) -> list[tuple[Any, ...]]:
-    """Rows as they stand now, for `pack`. It is quick, so that another thread can do the rest."""
-    return list(map(attrgetter(*Row.__slots__), rows))
+class Packer:
+    """Packs rows as they stand now, in a thread that takes its time while the stream goes on."""
 
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = rows
+        self._before: dict[Row, tuple[Any, ...]] = {}
 
-def pack(rows: Sequence[tuple[Any, ...]]) -> dict[str, Any]:
-    """`frozen` rows as a few long lists and arrays."""
-    packed: dict[str, Any] = {}
-    for i, name in enumerate(Row.__slots__):
-        column = [row[i] for row in rows]
-        if name in _ARRAYS:
-            packed[name] = pack_arrays(column, _ARRAYS[name])
-        else:
-            packed[name] = column if name == "id" else np.array(column)
-    return packed
+    def keep(self, row: Row) -> None:
+        """Note a row that is about to change."""
+        if self._rows:
+            self._before.setdefault(row, _fields(row))
+
+    def pack(self) -> dict[str, Any]:
+        """Return the rows as a few long lists and arrays."""
+        # A row is read before it is looked up, so a change in between has been kept by then.
+        rows = [self._before.get(row, _fields(row)) for row in self._rows]
+        self._rows, self._before = [], {}
+        packed: dict[str, Any] = {}
+        for i, name in enumerate(Row.__slots__):
+            column = [row[i] for row in rows]
+            if name in _ARRAYS:
+                packed[name] = pack_arrays(column, _ARRAYS[name])
+            else:
+                packed[name] = column if name == "id" else np.array(column)
+        return packed
 
 
 def unpack(packed: dict[str, Any]) -> list[Row]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from .._shared.errors import argument
 from .order import REPLACED, Order
-from .rows import NEVER, NO_LABEL, Row, frozen, hashable, id_key, unpack
+from .rows import NEVER, NO_LABEL, Packer, Row, hashable, id_key, unpack
 
 MAX_WAITING = 100_000
 NUMBERS_PER_ROW = 700  # rows that hold more numbers than this count as several toward the limit
@@ -33,6 +33,7 @@ class Store:
         early: Labels that came before their rows, by the key of the id.
         arrived: Rows whose labels are not yet learned, by serial. Some may be held; see `Order`.
         scheduled: In a replay, a heap of labels that are still to come: when, the serial, the row.
+        packer: That of the last save, which must be told of a row before the row changes.
         served: How many rows have come, which is the next one's serial.
         learned: How many labels have gone to the engine.
     """
@@ -46,6 +47,7 @@ class Store:
         self.arrived: list[Row] = []
         self.scheduled: list[tuple[float, int, Row]] = []
         self.order = Order()
+        self.packer = Packer([])
         self.served = self.learned = 0
         self.last_label = NO_LABEL
         self._by_serial: dict[int, Row] = {}  # those with an id
@@ -178,6 +180,7 @@ class Store:
         while self.scheduled and self.scheduled[0][0] <= now:
             row = heapq.heappop(self.scheduled)[2]
             if row.coming != NO_LABEL:  # it may have been withdrawn
+                self.packer.keep(row)
                 due.append((row, row.coming))
                 row.coming = NO_LABEL
         return due
@@ -228,14 +231,17 @@ class Store:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        """Its rows are `frozen`. Whoever writes them must `pack` them."""
+        """Its rows are still a `Packer`."""
         rows = [*self.waiting.values(), *self.anonymous.values(), *self.labelled.values()]
         in_tables = len(rows)
         others = dict.fromkeys([*self.arrived, *(entry[2] for entry in self.scheduled)])
         rows += [row for row in others if row.id is None or self.at(row.serial) is not row]
+        self.packer = Packer(rows)
+        for row in self.arrived:  # any label may set them free
+            self.packer.keep(row)
         return {
             "limit": self.limit,
-            "rows": frozen(rows),
+            "rows": self.packer,
             "in_tables": in_tables,
             "early": list(self.early.items()),
             "arrived": [row.serial for row in self.arrived],

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 from .._shared.errors import InputError
 from .._shared.state import load_state, locked, save_state
 from ..journal import Journal, journals_of
-from ..served.rows import hashable, pack
+from ..served.rows import hashable
 from ..stream import Stream
 from .migrations import migrate
 
@@ -137,7 +137,7 @@ class StateFile:
 
 
 def _write(path: Path, state: dict[str, Any], journal: Journal) -> None:
-    state["store"]["rows"] = pack(state["store"]["rows"])
+    state["store"]["rows"] = state["store"]["rows"].pack()
     try:
         save_state(
             path, state | {"journal": journal.token}, kind=_KIND, version=_VERSION, compress=True

@@ -15,7 +15,7 @@ from ..core.hashing import row_key
 from ..core.heads import NO_CHOICE
 from ..core.state import widen
 from ..features.columns import Features
-from ..served.rows import NEVER, NO_LABEL, Row, hashable, pack
+from ..served.rows import NEVER, NO_LABEL, Row, hashable
 from ..served.store import Store
 
 _NOT_LEARNED = -1
@@ -38,7 +38,7 @@ def version_2_to_3(state: dict[str, Any]) -> dict[str, Any]:
     else:
         _waiting_ids(state, answers, store)
     packed = store.state_dict()
-    packed |= {"rows": pack(packed["rows"]), "counts": (-np.inf, *packed["counts"][1:])}
+    packed |= {"rows": packed["rows"].pack(), "counts": (-np.inf, *packed["counts"][1:])}
     monitor = {
         "rows_": store.learned,
         "drifts_": engine["drifts_"],
