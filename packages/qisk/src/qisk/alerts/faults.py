@@ -130,7 +130,7 @@ def find_limits(
         (changes >= 0).all(0) | ((changes == 0).mean(0) > REPEATING_SHARE)
     )
     run_limits = _run_limits(reference)
-    run_limits[is_counter, STUCK] = np.inf
+    run_limits[is_counter | np.isnan(changes).all(0), STUCK] = np.inf  # or it has yet to start
     return [means, allowed, run_limits, np.where(is_counter, np.inf, steps)]
 
 

@@ -227,7 +227,7 @@ class Features:
                 places = [self._places[name, part] for part in PARTS]
                 return tuple(zip(places, date_features(when), strict=True))
         else:
-            amount = duration(text) if kind == kinds.DURATION else None
+            amount = duration(text) if kind == kinds.DURATION or ":" in text else None
             amount = kinds.number(text, self.style) if amount is None else amount
             if amount is not None:
                 return ((self._places[name, ""], amount),)
