@@ -126,6 +126,7 @@ def clicks(results):
 
 if __name__ == "__main__":
     threadpool_limits(1)
+    np.random.seed(0)  # noqa: NPY002 (skrub's encoder of text draws from it)
     results = Results(__file__, seeds=1)
     for part in parts(tables, recipe, clicks):
         part(results)

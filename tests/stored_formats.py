@@ -57,8 +57,9 @@ def write_qisk():
     run("qisk", "run", "stream.csv", "--out", "/dev/null", "--state", "qisk-state.npz")
     model = qisk.QISKClassifier()
     for i in range(60):
+        if i == 3:  # the rest stays in the journal, as after a kill
+            model.save("qisk-model.npz", journal=True)
         model.learn_one({"x": i % 7}, i % 7 > 3)
-    model.save("qisk-model.npz")
 
 
 def write_camit():

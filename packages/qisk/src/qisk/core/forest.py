@@ -42,7 +42,8 @@ class Forest:
         self.window = window
         self.concept_start = concept_start
         self.seed = seed
-        self._trees = np.zeros((trees, 1), NODE)
+        # A row adds two nodes at most. Memory that no node has reached costs nothing.
+        self._trees = np.zeros((trees, 2 * window + 4), NODE)
         self._table = np.full((trees, 5), -1)
         self._nodes = np.zeros(trees, np.int64)  # room for one node of each tree
         self._due = 0  # the position at which the next tree is replanted
@@ -81,7 +82,6 @@ class Forest:
         oldest = max(self.concept_start, history.start)
         planted = np.maximum(self.concept_start + last, oldest + 1)
         first = np.maximum(planted - (self.window - period), oldest)
-        self._make_room(2 * (self._due - int(first.min())))
         table = self._table
         for t in np.flatnonzero(table[:, PLANTED] != planted):
             table[t, FIRST] = first[t]
@@ -91,11 +91,3 @@ class Forest:
             room = np.empty((2, y.max() + 1), np.int64), np.empty((len(y), 4), np.int64)
             order = np.arange(len(y)), np.flatnonzero(since < planted[t])
             table[t, SIZE] = plant(self._trees[t], X, y, table[t, SEED], *order, *room)
-
-    def _make_room(self, nodes: int) -> None:
-        """Let each tree hold this many nodes. A row adds two at most."""
-        if nodes > self._trees.shape[1]:
-            trees = np.zeros((len(self._trees), nodes + nodes // 2), NODE)
-            used = max(self._table[:, SIZE].max(), 0)
-            trees[:, :used] = self._trees[:, :used]
-            self._trees = trees
