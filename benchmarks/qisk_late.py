@@ -1,6 +1,7 @@
 """qisk beside its peers on real streams, with prompt and late labels. The peers' runs are kept."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 from common import Results, parts, workspace
@@ -15,6 +16,7 @@ from qisk.benchmark.protocols import Schedule, evaluate
 
 REFIT = 200
 DELAYS = (0, 1000)
+SCORES = {"": metrics.accuracy, ", balanced": metrics.balanced_accuracy}
 
 
 class LightGbm(peers.OnRecentRows):
@@ -57,17 +59,13 @@ def compare(results, title, streams):
             if method == "qisk" or not path.exists():
                 np.save(path, predictions(learner, X, y))
             found[method, name] = np.load(path)
-    for i, delay in enumerate(DELAYS):
-        rows = {}
-        for method in METHODS:
-            runs = {
-                n: (y[REFIT + delay :], found[method, n][i, REFIT + delay :])
-                for n, (_, y) in streams.items()
-            }
-            row = {name: 100 * metrics.accuracy(*run) for name, run in runs.items()}
-            balanced = 100 * np.mean([metrics.balanced_accuracy(*run) for run in runs.values()])
-            rows[method] = row | {"mean": np.mean(list(row.values())), "balanced": balanced}
-        results.add(f"{title}, delay {delay:,}", rows)
+    rows = {method: {} for method in METHODS}
+    for (i, delay), method in product(enumerate(DELAYS), METHODS):
+        scored, case = slice(REFIT + delay, None), "late" if delay else "prompt"
+        runs = [(y[scored], found[method, name][i, scored]) for name, (_, y) in streams.items()]
+        for column, score in SCORES.items():
+            rows[method][f"{case}{column}"] = 100 * np.mean([score(*run) for run in runs])
+    results.add(title, rows)
 
 
 def first_rows(results):

@@ -132,6 +132,11 @@ def test_at_the_lower_bounds(package):
         run("env/bin/python", "-c", FIT_A_PYARROW_TABLE)
 
 
+def test_qisk_s_serve_extra():
+    environment(f"{wheel('qisk')}[serve]")
+    run("env/bin/python", "-c", "import qisk.run.service")
+
+
 def test_qisk_s_torch_extra():
     environment(f"{wheel('qisk')}[torch]")
     run("env/bin/python", "-c", "import qisk.core.torch_backend")

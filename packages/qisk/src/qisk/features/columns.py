@@ -6,6 +6,7 @@ the time of day, the weekday, the day, and the time since each other date.
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import date
@@ -216,7 +217,7 @@ class Features:
         if kind == kinds.CATEGORY:
             return ((self._places[name, ""], category_code(clean_name(text))),)
         if kind == kinds.TEXT:
-            folded = clean_name(text).casefold()
+            folded = unicodedata.normalize("NFKC", clean_name(text)).casefold()
             whole = self._places[name, ""]
             codes = [category_code(f"{whole} {word}") for word in kinds.words(folded)]
             places = [self.place(name, f"word {i}", heads.WORD) for i in range(len(codes))]

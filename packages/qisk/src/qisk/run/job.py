@@ -53,7 +53,7 @@ class Job:
         self._live = is_pipe(options.file)
         stack.enter_context(stopping_on_sigterm())
         if not is_cached():
-            say("The first run compiles qisk's kernels, which takes about twenty seconds.")
+            say("The first run compiles qisk's kernels, which takes about ten seconds.")
         saved = self._open_state()
         if self._live:
             warm_up()
