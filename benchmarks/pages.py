@@ -10,7 +10,7 @@ from shiftkit.results import ResultTable
 README = ROOT / "README.md"
 PAGES = sorted([README, *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*-ablations.md")])
 TABLE = r"(?:\n(?:\|.*\n)+)?"
-# Such as ``<!-- qisk_late: Streams, delay 1,000 -->``, and any table that follows it.
+# Such as ``<!-- qisk_tables: Raw tables, AUC -->``, and any table that follows it.
 SLOT = re.compile(rf"^(<!-- (\w+): (.+) -->\n){TABLE}", re.MULTILINE)
 HEADLINE_SLOT = re.compile(rf"^(<!-- headlines -->\n){TABLE}", re.MULTILINE)
 
@@ -43,16 +43,16 @@ HEADLINES = [
     Headline(
         "qisk: later rows of three streams, with a label after each row",
         "qisk_late",
-        "Unseen rows, delay 0",
+        "Unseen rows",
         "qisk",
-        "mean",
+        "prompt",
     ),
     Headline(
         "qisk: the same, with each label 1,000 rows late",
         "qisk_late",
-        "Unseen rows, delay 1,000",
+        "Unseen rows",
         "qisk",
-        "mean",
+        "late",
     ),
     Headline(
         "camit suggest: four data sets, from class names alone",
