@@ -138,3 +138,11 @@ def test_true_labels_and_corrections_as_other_tools_list_them(classify):
     assert json.loads(Path("out.json").read_text())["accuracy"]["photos"] == 1
     Path("fix.csv").write_text("filepath,label\nred/0.png,blue\n")
     assert "from 1 correction" in classify(*RUN, "--corrections", "fix.csv").err
+
+
+def test_python_takes_a_table_s_paths_from_the_folder_of_photos(photos, tiny_clip):
+    classifier = costa.Classifier(examples="examples", encoder=tiny_clip)
+    labels = classifier.classify("stream")
+    Path("truth.csv").write_text("item,label\nred/0.png,red\nred/1.png,blue\n")
+    assert classifier.score(labels, "truth.csv").accuracy.value == 0.5
+    assert classifier.correct("truth.csv") == 2

@@ -71,6 +71,7 @@ class Classifier:
     """
 
     _last_run: Options | None = None
+    _root: Path | None = None  # the last folder of photos, from which a table's paths may start
 
     def __init__(
         self,
@@ -173,12 +174,12 @@ class Classifier:
         if isinstance(corrections, Mapping):
             rows = [_row(image, name) for image, name in corrections.items()]
         else:
-            rows = read_corrections(Path(corrections))
+            rows = read_corrections(Path(corrections), self._root)
         return learn_corrections(self._labeller, rows).corrections
 
     def score(self, labels: Iterable[Label], truth: File) -> Accuracy:
         """Compare labels with a table of ``item`` and ``label``, and learn nothing from it."""
-        return Truth(Path(truth)).score(list(labels), self._labeller.knowledge)
+        return Truth(Path(truth), self._root).score(list(labels), self._labeller.knowledge)
 
     def rename(self, old: str, new: str) -> None:
         """Rename a class. If `new` is another class they merge; if ``unknown``, it is dropped."""
@@ -283,6 +284,7 @@ class Classifier:
         task = labeller.ready(second_pass=again)
         encoders = labeller.encoders_in_use
         root = Path(images) if is_file(images) and Path(images).is_dir() else None
+        self._root = root or self._root
         finder = choose_finder(detect, boxes, root, encoders.main.device)
         shots = _skip_unreadable(photo_shots(encoders, as_images(images), finder))
         shots = placed(shots, events, root)
