@@ -142,3 +142,62 @@ def test_the_audit_is_blind_and_teaches_nothing(site, classify):
     expect(page.locator("#task")).to_contain_text("100.0 (")
     assert {row["source"] for row in update(page).values()} == {"model"}
     assert "Accuracy" in classify("stream", *RUN, "--state", STATE).out
+
+
+def test_a_frame_s_own_label_outlasts_a_verdict_on_its_card(site, classify):
+    timed_card()
+    classify("card", *RUN, "--fixed-camera")
+    page = site.enter()
+    card = page.locator("article", has_text="01:00:0")
+    card.locator(".strip button").click()
+    page.click("#relabel")
+    choose(page, "yellow")
+    page.click("#close")
+    card.press("r")
+    assert sorted(row["label"] for row in list(update(page).values())[2:4]) == ["blue", "yellow"]
+    card.press("c")
+    choose(page, "red")
+    assert sorted(row["label"] for row in list(update(page).values())[2:4]) == ["red", "yellow"]
+
+
+def test_an_event_that_is_right_is_one_checked_detection(site, classify):
+    timed_card()
+    found = json.loads(Path("md.json").read_text())
+    found["images"][2]["detections"][0]["conf"] = 0.15
+    found["images"][3]["detections"] = []
+    Path("md.json").write_text(json.dumps(found))
+    classify("card", *RUN, "--fixed-camera", "--boxes", "md.json")
+    assert [row["label"] for row in read()[2:4]] == ["blue", "unknown"]
+    page = site.enter()
+    finish(page)
+    update(page)
+    rows = [(row["Species"], row["n_images"], row["Checked"]) for row in read("records.csv")]
+    assert rows == [(name, "2", "yes") for name in ("blue", "green", "red")]
+
+
+def test_a_new_class_can_win_a_dispute_over_its_only_photo(site, classify):
+    classify("stream", *RUN)
+    first, second = site.enter(), site.enter()
+    second.click("#rater")
+    second.fill("#answer", "Bo")
+    turning(second, lambda: second.press("#answer", "Enter"))
+    item = first_item(first)
+    relabel(first, 0, "moss", new=True)
+    update(first)
+    relabel(second, 0, "yellow")
+    open_queue(second, "Disputed")
+    second.click(".choices >> text=moss")
+    assert update(second)[item]["label"] == "moss"
+
+
+def test_the_command_writes_the_files_with_no_check_and_remembers_which(
+    classify, command, monkeypatch
+):
+    monkeypatch.setattr("costa._shared.review.server.serve", lambda *_: None)
+    classify("stream", *RUN)
+    for flags in (["--folders", "sorted"], []):
+        command("costa", "review", STATE, *flags)
+        assert Path("sorted/red/0.png").exists()
+        shutil.rmtree("sorted")
+    Path("stream").rename("moved")
+    assert "on their new folder" in command("costa", "review", STATE, status=2).err

@@ -22,7 +22,7 @@ def review(
     state: State,
     folders: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Link the photos by label. [default: as in the last run]"),
+        typer.Option(metavar="DIR", help="Link the photos by label. [default: as last time]"),
     ] = None,
     xmp: Annotated[bool, typer.Option("--xmp", help="Write each label to a sidecar.")] = False,
     host: Annotated[
@@ -38,7 +38,7 @@ def review(
     from .._shared.guard import token_for
     from .._shared.review.server import serve
     from ..classify.command.job import Job
-    from ..classify.command.options import of_last_run
+    from ..classify.command.options import of_last_run, way
     from ..classify.command.review import TOKEN, Events
     from ..classify.command.session import Session
     from ..classify.labelling.state import load_labeller
@@ -48,15 +48,21 @@ def review(
         labeller = load_labeller(state, device=device)
         folder, options, items = of_last_run(labeller.runs, state)
         job = Job(**options, device=device)
-        job.folders, job.xmp = folders.resolve() if folders else job.folders, xmp or job.xmp
+        job.folders = Path(way(folder, folders)) if folders else job.folders
+        job.xmp |= xmp
         job.out = job.out if job.out.suffix else Path("labels.csv")  # a pipe cannot be rewritten
         if job.is_stored:
             raise InputError(f"{job.photos} has no photos to show. Give a table as --corrections.")
+        if not items and not (place := (folder / job.photos).resolve()).exists():
+            raise InputError(
+                f"The photos are no longer in {place}. "
+                f"Run costa classify on their new folder, with --state {state}."
+            )
         with chdir(folder):
+            job.remember(labeller.runs, state, items)
             session = Session(job, labeller, state, items)
             serve(Events(session), host, port, token)
-            if session.is_ahead_of_files:
-                say(session.write_outputs())
+            say(session.write_outputs())
 
 
 def records(

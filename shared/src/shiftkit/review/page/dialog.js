@@ -72,7 +72,8 @@ export function askClass(question, labels, old = null) {
     }
     return [choices, typed && !old && (exact >= 0 || found.length === 1) ? 0 : -1];
   }
-  return ask(question, { offer, hint: "Type part of a name. Choose with a click, or with the arrows and Enter." });
+  const hint = "Type part of a name. Choose with a click, or with the arrows and Enter.";
+  return ask(question, { offer, hint: old ? `${hint} A merge cannot be undone.` : hint });
 }
 
 $("cancel").onclick = $("ask").oncancel = () => finish(null);

@@ -96,13 +96,16 @@ function send(parts, kind, label, isNew = false) {
   outbox.add({ rater, queue: page.queue.key, since: page.since, changes, is_new: isNew });
 }
 
+// A frame or a box that the rater has given a label of its own keeps it.
+const together = (card) => card.parts.filter((part) => !wordOn(part) || labelOf(part) === labelOf(card.lead));
+
 function give(cards, { label, isNew }) {
-  const follows = (part, i) => !i || part.follows || source.for_all_parts.includes(label);
-  send(cards.flatMap((card) => card.parts.filter(follows)), "verdict", () => label, isNew);
+  const parts = (card) => (source.for_all_parts.includes(label) ? card.parts : together(card).filter((part) => part.follows));
+  send(cards.flatMap(parts), "verdict", () => label, isNew);
 }
 
 // To say that a card is right says nothing of the parts that have another label.
-const agreeing = (card) => card.parts.filter((part) => part.label === card.lead.label);
+const agreeing = (card) => together(card).filter((part) => part.label === card.lead.label);
 
 function confirm(card) {
   if (card.lead.label) send(agreeing(card), "verdict", (part) => part.label);

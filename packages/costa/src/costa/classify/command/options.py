@@ -89,8 +89,8 @@ class Options:
         """Enter this run in `runs`. Its folder is kept from the state's, so both can move."""
         run = {name: getattr(self, name) for name in (*_FINDERS, *_LASTING, *_OUTPUTS)}
         run |= {name: run[name] and str(run[name]) for name in _PATHS}
-        run |= {"folder": _way(state.parent, Path()), "items": items if self.from_stdin else []}
-        runs.pop(key := _way(state.parent, self.photos), None)
+        run |= {"folder": way(state.parent, Path()), "items": items if self.from_stdin else []}
+        runs.pop(key := way(state.parent, self.photos), None)
         runs[key] = run
 
     def recall(self, runs: Runs, state: Path) -> list[str]:
@@ -99,7 +99,7 @@ class Options:
         Returns:
             What was taken, as flags.
         """
-        run = runs.get(_way(state.parent, self.photos)) or next(reversed(runs.values()), {})
+        run = runs.get(way(state.parent, self.photos)) or next(reversed(runs.values()), {})
         has_finder = self.is_stored or any(getattr(self, name) for name in _FINDERS)
         taken = []
         for name in (*_LASTING, *(() if has_finder else _FINDERS)):
@@ -107,7 +107,7 @@ class Options:
             if value in (None, default) or (name, value) == ("boxes", str(NO_BOXES)):
                 continue
             if name == "boxes":
-                value = Path(_way(Path(), state.parent / run["folder"] / str(value)))
+                value = Path(way(Path(), state.parent / run["folder"] / str(value)))
             if getattr(self, name) is default:
                 setattr(self, name, value)
                 taken.append(f"--{name.replace('_', '-')} {value}".removesuffix(" True"))
@@ -123,7 +123,8 @@ def of_last_run(runs: Runs, state: Path) -> tuple[Path, dict[str, Any], list[str
     return state.parent / run.pop("folder"), run, run.pop("items")
 
 
-def _way(folder: Path, path: Path) -> str:
+def way(folder: Path, path: Path) -> str:
+    """The `path` as seen from `folder`."""
     try:
         return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
     except ValueError:  # another drive

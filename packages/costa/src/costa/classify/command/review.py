@@ -56,10 +56,13 @@ class Events(Source):
         session = self.session
         with session.lock:
             known, queues = session.labeller.knowledge, self._listed(rater)
+            # A class whose only photo is disputed has gone from the model, and may yet win.
+            logged = by_subject(session.labeller.log)
+            named = {name for x, *_ in queues[-1][1] for name in raters_words(logged[x.key])[1]}
             return Overview(
                 name=session.job.photos.resolve().name,
                 queues=[queue for queue, _ in queues],
-                classes=sorted(known.names, key=str.casefold),
+                classes=sorted({*known.names, *named} - {*known.non_classes}, key=str.casefold),
                 others=list(known.non_classes),
                 status="Learning…" if session.is_busy else session.status,
                 busy=session.is_busy,
@@ -128,7 +131,7 @@ class Events(Source):
         return self._sorted[1]
 
     def _listed(self, rater: str) -> list[tuple[Queue, list[Event]]]:
-        """Each queue, with the events that it shows this rater."""
+        """Each queue, with the events that it shows this rater. The disputes come last."""
         events, labeller = self._events(), self.session.labeller
         checked, logged = labeller.knowledge.examples, by_subject(labeller.log)
         disputed = {key for key, entries in logged.items() if decide(entries).disputed}
@@ -200,7 +203,10 @@ class Events(Source):
                 is_loose and not x.corrected and boxes[x.photo] == 1
             )
             own = None if queue == DISPUTE else standing(logged.get(x.key, [])).get(rater)
-            parts.append(Part(x.key, x.label, "", own, follows, f"{x.item} {x.taken[11:19]}"))
+            # A weaker frame goes with its card, or a checked event would be two in the records.
+            is_weaker = x.label == UNKNOWN_NAME or x.probability <= lead.probability
+            label = lead.label if follows and is_weaker and lead.label in known.names else x.label
+            parts.append(Part(x.key, label, "", own, follows, f"{x.item} {x.taken[11:19]}"))
         card = Card(parts, "checked" if lead.corrected else f"{lead.probability:.0%}", where)
         card.title = where if lead.taken else Path(lead.item).name
         card.choices = [guess.name for guess in lead.guesses if guess.name != lead.label][:2]

@@ -38,7 +38,7 @@ class Session:
         self.labels: list[Label] = []
         self.status = ""
         self._first = labeller.history.labels()
-        self._asked = self._learned = self._written = 0
+        self._asked = self._learned = 0
         self._learn()
         self.status = ""
         threading.Thread(target=self._keep_learning, daemon=True).start()
@@ -46,10 +46,6 @@ class Session:
     @property
     def is_busy(self) -> bool:
         return self._learned < self._asked
-
-    @property
-    def is_ahead_of_files(self) -> bool:
-        return self._written < self._asked
 
     def item(self, key: str) -> Item | None:
         """A subject. A photo in which none was found is embedded only now."""
@@ -87,7 +83,6 @@ class Session:
                     check_kind(path := job.out.with_name("records.csv"), table_with("Station"))
                     records_of(self.labeller.sightings, self.labeller.knowledge).write_csv(path)
                     written.append(path)
-            self._written = self._asked
         done = f"Up to date: {', '.join(map(str, filter(None, written)))}."
         return " ".join([done, *(str(note.message) for note in notes)])
 
