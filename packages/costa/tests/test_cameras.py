@@ -1,7 +1,9 @@
 """Events, cameras, empty frames and the records."""
 
+import io
 import json
 import shutil
+import sys
 from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
@@ -228,3 +230,13 @@ def test_people_vehicles_failures_and_what_is_no_detection(classify):
     Path("edited.csv").write_text(edited)
     assert "Learned from 1 corr" in classify(*run, "--corrections", "edited.csv").err
     assert [row["label"] for row in read()[:5]] == ["red", "person", "vehicle", "blue", "red"]
+
+
+def test_piped_paths_join_the_camera_of_an_earlier_card(classify, monkeypatch):
+    shutil.copytree("stream/red", "cards/CAM01/DCIM/100RECNX")
+    classify("cards", "--examples", "examples", "--fixed-camera", "--state", "s.npz")
+    shutil.copytree("stream/blue", later := Path("cards/CAM01/DCIM/101RECNX").absolute())
+    lines = f"{later / '0.png'}\nstream/green/0.png\n".encode()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines)))
+    classify("-", "--state", "s.npz")
+    assert [row["camera"] for row in read()] == ["CAM01", "stream/green"]

@@ -103,7 +103,8 @@ class Records:
             f"{len(self.detections):,} independent detections at {len(self.effort):,} camera(s). "
             f"A person has checked {checked:,} of them."
         )
-        report = Report("Records", "The others are the model's.", self._config, finding=finding)
+        about = "A detection that nobody has checked has the model's label."
+        report = Report("Records", about, self._config, finding=finding)
         for table in self.tables():
             report.table(table)
         species = Counter(d.species for d in self.detections).most_common(_MOST_PLOTTED)

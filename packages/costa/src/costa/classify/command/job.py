@@ -184,8 +184,11 @@ class Job(Options):
         else:
             parts = (photo_shots(labeller.encoders_in_use, p, finder) for p in as_they_come(source))
         events = Events(self.events or "time")
+        # Piped paths keep the names that their cameras got when their folder was given whole.
+        earlier = (Path(run["photos"]) for run in reversed(labeller.runs.values()))
+        root = self.root or next(filter(Path.is_dir, earlier), None)
         for part in parts:
-            yield placed(_readable(part, skipped), events, self.root, self.camera_level)
+            yield placed(_readable(part, skipped), events, root, self.camera_level)
 
     def _gathered(
         self, labeller: Labeller, parts: Iterable[Iterable[Shot]], source: Source

@@ -45,7 +45,10 @@ def camera_of(photo: Path, root: Path | None, level: int | None = None) -> str:
         >>> camera_of(Path("cards/north/CAM01/DCIM/100RECNX/1.JPG"), Path("cards"))
         'north/CAM01'
     """
-    folders = photo.parent.relative_to(root).parts if root else photo.parent.parts
+    if root and photo.absolute().is_relative_to(root.absolute()):
+        folders = photo.absolute().parent.relative_to(root.absolute()).parts
+    else:
+        folders, root = photo.parent.parts, None
     above = (root or Path()).resolve().parts[1:]
     if level is not None:
         return "/".join(folders[:level] or above[-1:])
