@@ -190,7 +190,17 @@ class Folder:
         return replace(self, names=replace(self.names, words=None))
 
 
-def draw(subject, kind, seed=0, *, classes=MOST_CLASSES, share=0.25, shots=0, order=None):
+def draw(
+    subject,
+    kind,
+    seed=0,
+    *,
+    classes=MOST_CLASSES,
+    share=0.25,
+    shots=0,
+    order=None,
+    most=MOST_PHOTOS,
+):
     """One of `KINDS`.
 
     Args:
@@ -217,7 +227,7 @@ def draw(subject, kind, seed=0, *, classes=MOST_CLASSES, share=0.25, shots=0, or
     elif kind == "absent":
         kept &= rank < max(1, round(present / 3))
     rows = np.flatnonzero(kept)
-    most = round(MOST_PHOTOS * (1 - share)) if kind == "far" else MOST_PHOTOS
+    most = round(most * (1 - share)) if kind == "far" else most
     rows = rows[np.argsort(turn[rows], kind="stable")][:most]
     if kind == "small":
         rows = rng.permutation(rows)[:SMALL]
@@ -317,6 +327,13 @@ def siblings(seed, given):
     share = len(unlisted) / (len(listed) + len(unlisted))
     folder = draw(subject, "near", seed, order=np.r_[listed, unlisted], share=share, shots=shots)
     return folder.without_names() if shots else folder
+
+
+def halves(seed):
+    """A large folder of a large subject. Mostly, half of its classes are unlisted, as in papers."""
+    large = [s for s in SUBJECTS.values() if len(images(s).text) > MOST_CLASSES]
+    kind, classes = "near" if seed % 5 else "clean", 100 if seed // len(large) % 2 else 200
+    return draw(large[seed % len(large)], kind, 2000 + seed, classes=classes, share=0.5, most=2000)
 
 
 def generated(seed):

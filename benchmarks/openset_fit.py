@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from common import Results, parts, workspace
-from openset_data import FAR, SUBJECTS, generated, odd, siblings, varied
+from openset_data import FAR, SUBJECTS, generated, halves, odd, siblings, varied
 from sklearn.linear_model import LogisticRegression
 
 from shiftkit.openset import UNLABELLED
@@ -24,19 +24,19 @@ from shiftkit.openset.model import Evidence
 from shiftkit.openset.unknown import log_ratio, posterior
 
 FOLDERS = {"names": 900, "checks": 450, "examples": 400, "both": 150}
-ODD, GENERATED = {"names": 200, "examples": 100}, 100
+ODD, GENERATED, HALVES = {"names": 200, "examples": 100}, 100, 100
 FOLDS = sorted({subject.fold for subject in SUBJECTS.values()})
 # Rows of a folder that the likelihood ratios are fitted on, and pairs for the events.
 ROWS, PAIRS = 96, 20
 # Rejecting the photos of a folder that has no unknowns is the worst fault, so it counts more.
-CLEAN_WEIGHT = 5
+CLEAN_WEIGHT = 4.3
 RIDGE = 2e-4
 CLASS_STEPS, FOLDERS_A_STEP = 500, 4
 # While the other weights are fitted, the events are the true ones and never fall apart.
 PURE_EVENTS = {"events": {"constant": 30.0}}
 TERMS = {
     "names: far": ["fit", "clarity", "under typical"],
-    "names: look-alike": ["under the class's best", "over the decoys", "separation"],
+    "names: look-alike": ["under the class's best", "under the usual best", "over the decoys"],
     "names: look-alike, gain": ["separation"],
     "examples: far": ["distance", "under typical", "has classmates"],
     "examples: look-alike": [
@@ -110,6 +110,7 @@ def folders():
         found = [prepare(f, given) for seed, given in drawn if len((f := varied(seed, given)).x)]
         for make in (odd, siblings):
             found += [prepare(make(s, given), given) for given in ODD for s in range(ODD[given])]
+        found += [prepare(halves(seed), "names") for seed in range(HALVES)]
         found += [prepare(generated(seed), "examples") for seed in range(GENERATED)]
         path.write_bytes(pickle.dumps([tuple(p) for p in found if p.scored.any()]))
     return [Prepared(*p) for p in pickle.loads(path.read_bytes())]

@@ -149,10 +149,14 @@ def decoy_terms(match: Match, neighbours: Neighbours, near: np.ndarray, terms: T
     np.maximum.at(best, match.closest[near > 0.5], target[near > 0.5])
     seen = near.sum() / (near.sum() + SETTINGS.prior_rows)
     under = (best[match.closest] - target).clip(0, SETTINGS.most_under)
+    # Where look-alikes alone come closest to a class, only the other classes show it.
+    usual = np.median(best[np.isfinite(best)]) if np.any(near > 0.5) else target
+    under_usual = (usual - target).clip(-1, SETTINGS.most_under)
     # A dark photo is under the best too. A look-alike is a clear photo, and fits a name fairly.
     is_clear = (terms["fit"] / SETTINGS.clear_fit).clip(0, 1) ** 2 if "fit" in terms else 1
     return {
         "under the class's best": seen * is_clear * under,
+        "under the usual best": seen * is_clear * under_usual,
         "over the decoys": ((target - level) / spread).clip(*SETTINGS.over_decoys),
         "separation": np.log(np.clip((weights @ target - level) / spread, *SETTINGS.separation)),
     }

@@ -92,7 +92,8 @@ class Pooling:
     def _scenes(self, x: np.ndarray, events: np.ndarray) -> np.ndarray:
         """Which rows (N,) fit no name, and come again and again, as a camera's empty frames do."""
         found, frames = np.zeros(len(x), bool), self.frames
-        faint = np.flatnonzero(self.names.fits(x) < SETTINGS.scene_fit) if self.names else []
+        is_faint = self.names.fits(x) < SETTINGS.scene_fit if self.names else found
+        faint = np.flatnonzero(is_faint)
         for start in range(0, len(faint), CHUNK):
             rows = faint[start : start + CHUNK]
             cosines = unit(x[rows]) @ frames.x.T / np.linalg.norm(frames.x[0])
