@@ -237,3 +237,14 @@ def test_the_default_encoder_with_its_real_weights(hub, data, sql):
     assert [crop["label"] for crop in found] == [*names, "none of these"]
     camit.build("ds", stages=["content"])
     assert max(sql("SELECT content FROM boxes WHERE id < 3")) < 0.8
+
+
+@pytest.mark.data
+def test_the_confidence_is_honest_with_a_few_labels_of_every_class(data):
+    file, rng = np.load(data / "clip-vit-b-32/dtd.npz"), np.random.default_rng(0)
+    truth, labels = file["label"], np.full(len(file["label"]), -1)
+    for label in range(classes := truth.max() + 1):
+        labels[rng.permutation(np.flatnonzero(truth == label))[:5]] = label
+    found = suggest_labels(Pool(file["image"], labels, classes, np.arange(len(truth)), 0 * truth))
+    right = (found.label == truth)[labels < 0]
+    assert found.confidence[labels < 0].mean() == pytest.approx(right.mean(), abs=0.08)

@@ -7,13 +7,15 @@ Shapes: N rows, D dimensions, C classes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from .._shared.maths import unit
 from .._shared.openset import UNKNOWN, UNLABELLED, OpenSet
+from .._shared.openset.checks import best_power
 from .._shared.threads import one_thread
 from ..naming.zero_shot import ZeroShot
 
@@ -62,6 +64,9 @@ class Suggested(NamedTuple):
 def suggest_labels(pool: Pool, seed: int = 0) -> Suggested:
     """A labelled row keeps its label, with a confidence of 1. The result is deterministic."""
     p = _open_set_probabilities(pool) + 1e-30
+    p[:, :-1] = 1e-30 + (1 - p[:, -1:]) * softmax(
+        _held_out_power(pool, seed) * np.log(p[:, :-1]), 1
+    )
     labelled = pool.labels != UNLABELLED
     p[~labelled, -1] = _without_excess(p[~labelled, -1])
     known = 1 - p[:, -1:] + 1e-30
@@ -92,6 +97,22 @@ def review_order(suggested: Suggested, groups: np.ndarray) -> np.ndarray:
     for row, group in zip(by_margin.tolist(), groups[by_margin].tolist(), strict=True):
         turns[row] = seen[group] = seen.get(group, 0) + 1
     return np.argsort(1 - (1 - suggested.margin) / turns, kind="stable")
+
+
+def _held_out_power(pool: Pool, seed: int) -> float:
+    """How much to sharpen the classes, by a second fit that is not told a quarter of the labels.
+
+    Where every class has labels, the model's own estimate is too high: each label comes back to
+    its row through the rows like it.
+    """
+    groups = np.random.default_rng(seed).permutation(np.unique(pool.groups[pool.labels >= 0]))
+    hidden = np.isin(pool.groups, groups[: len(groups) // 4])
+    labels = np.where(hidden, UNLABELLED, pool.labels)
+    scored = hidden & np.isin(pool.labels, labels[labels >= 0])
+    if not scored.any():
+        return 1.0
+    p = _open_set_probabilities(replace(pool, labels=labels))[scored, :-1]
+    return best_power(np.log(p + 1e-30), pool.labels[scored])
 
 
 def _without_excess(unknown: np.ndarray) -> np.ndarray:
