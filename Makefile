@@ -62,8 +62,7 @@ bench-quick: install ## Measure one table of each package with fewer seeds and p
 
 bench: install ## Measure every figure in the docs again; needs SHIFTKIT_DATA
 	"$(UV)" sync --frozen --all-packages --all-extras --group bench --inexact
-	$(ONE_THREAD) $(MAKE) out/bench/openset_fit.done
-	$(ONE_THREAD) $(MAKE) -j $(BENCH_JOBS) $(UNTIMED:%=out/bench/%.done)
+	$(ONE_THREAD) $(MAKE) -j $(BENCH_JOBS) out/bench/openset_fit.done $(UNTIMED:%=out/bench/%.done)
 	$(MAKE) -j 1 $(TIMED:%=out/bench/%.done)
 	$(BENCH) benchmarks/pages.py
 	$(BENCH) benchmarks/pictures.py
@@ -76,8 +75,8 @@ out/bench/%.done: out/bench/%.started
 family = $(firstword $(subst _, ,$1))
 code = $(shell find benchmarks/common.py benchmarks/$(call family,$1)_*.py shared/src \
 	packages/$(subst photo,c*,$(subst openset,costa,$(call family,$1)))/src -name '*.py')
-weights = $(if $(filter openset_fit qisk_%,$1),,shared/src/shiftkit/openset/weights.json)
-.PRECIOUS: out/bench/%.started
+weights = $(if $(filter openset_fit qisk_% camit_filter,$1),,out/bench/openset_fit.done)
+.PRECIOUS: out/bench/%.started out/bench/%.done
 .SECONDEXPANSION:
 out/bench/%.started: $$(call code,$$*) $$(call weights,$$*)
 	rm -rf out/bench/$*

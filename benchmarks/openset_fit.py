@@ -37,7 +37,6 @@ PURE_EVENTS = {"events": {"constant": 30.0}}
 TERMS = {
     "names: far": ["fit", "clarity", "under typical"],
     "names: look-alike": ["under the class's best", "under the usual best", "over the decoys"],
-    "names: look-alike, gain": ["separation"],
     "examples: far": ["distance", "under typical", "has classmates"],
     "examples: look-alike": [
         "distance × fit of examples",
@@ -46,7 +45,6 @@ TERMS = {
         "density",
         "under the class's best",
     ],
-    "examples: look-alike, gain": ["separation"],
 }
 # Where the discriminant's weights start. All are positive, and are fitted by their logarithms.
 CLASS_START = {
@@ -159,10 +157,10 @@ class Sample:
 
     def losses(self, kind, weights):
         """Each folder's log loss. A look-alike may pass for far, and so does not count there."""
-        p = posterior(log_ratio("far", self.terms, weights, torch), self.counted, torch)
+        p = posterior(log_ratio("far", self.terms, weights), self.counted, torch)
         counts = self.filled * (self.is_far | ~self.is_unknown)
         if kind == "look-alike":
-            ratio = log_ratio(kind, self.terms, weights, torch)
+            ratio = log_ratio(kind, self.terms, weights)
             p, counts = p + (1 - p) * posterior(ratio, self.counted * (1 - p), torch), self.filled
         # The floor bounds the harm of the data sets' wrong labels.
         loss = -torch.log((torch.where(self.is_unknown, p, 1 - p) + 0.02) / 1.02)
@@ -192,8 +190,7 @@ def fit_ratios(sample, source, kinds, terms):
     Args:
         kinds: The weight of each kind's loss.
     """
-    starts = tuple(f"{source}: {kind}" for kind in kinds)
-    heads = {part: names for part, names in terms.items() if part.startswith(starts)}
+    heads = {part: terms[part] for part in (f"{source}: {kind}" for kind in kinds)}
     values = {name: term[sample.filled > 0] for name, term in sample.terms[source].items()}
     moments = {name: (v.mean(), v.std()) for name, v in values.items()}
     standard = {part: torch.zeros(1 + len(heads[part]), requires_grad=True) for part in heads}
@@ -201,7 +198,7 @@ def fit_ratios(sample, source, kinds, terms):
     def weights():
         found = {}
         for part, names in heads.items():
-            constant, *slopes = standard[part] * (1 if part.endswith("gain") else 3)
+            constant, *slopes = 3 * standard[part]
             own = {n: slope / moments[n][1] for n, slope in zip(names, slopes, strict=True)}
             found[part] = {"constant": constant - sum(own[n] * moments[n][0] for n in names), **own}
         return found

@@ -8,7 +8,7 @@ from common import PUBLISHED, ROOT, formatted, stored_tables
 from shiftkit.results import ResultTable
 
 README = ROOT / "README.md"
-PAGES = sorted([README, *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*-ablations.md")])
+PAGES = sorted([README, *ROOT.glob("docs/*.md")])
 TABLE = r"(?:\n(?:\|.*\n)+)?"
 # Such as ``<!-- qisk_tables: Raw tables, AUC -->``, and any table that follows it.
 SLOT = re.compile(rf"^(<!-- (\w+): (.+) -->\n){TABLE}", re.MULTILINE)

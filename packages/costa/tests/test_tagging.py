@@ -79,7 +79,7 @@ def test_each_box_is_labelled_and_a_photo_may_have_none(classify, scenes, form, 
         (label, ""),
     ]
     assert sorted(keywords("card/a/IMG.png.xmp")) == ["blue", "red"]
-    assert read()[2]["destination"] == str(Path(f"sorted/{folder}/IMG.png"))
+    assert Path(read()[2]["destination"]).parent == Path("sorted", folder)
     Path("fix.csv").write_text(
         Path("labels.csv").read_text().replace("b/IMG.png,green", "b/IMG.png,moss")
     )

@@ -17,7 +17,7 @@ from .maths import weighted_sum
 from .names import Names
 
 
-def log_ratio(kind: str, terms: Mapping[str, Terms], weights: Weights, xp: Any = np) -> Any:
+def log_ratio(kind: str, terms: Mapping[str, Terms], weights: Weights) -> Any:
     """The log likelihood ratio (N,) of a ``far`` unknown or a ``look-alike``.
 
     Args:
@@ -26,9 +26,6 @@ def log_ratio(kind: str, terms: Mapping[str, Terms], weights: Weights, xp: Any =
     ratio = 0
     for source, own in terms.items():
         found = weighted_sum(own, weights[f"{source}: {kind}"])
-        if gain := weights.get(f"{source}: {kind}, gain"):
-            # Where the classes do not separate the photos, the signs say little.
-            found = found * (1 + xp.tanh(weighted_sum(own, gain)))
         ratio = ratio + found * (weights["both"][source] if len(terms) > 1 else 1)
     return ratio
 

@@ -24,7 +24,7 @@ GROWTH_BETWEEN_FITS = 0.33
 # Loading a state replays the batches since the last fit, so there must not be many.
 MOST_BATCHES_BETWEEN_FITS = 64
 # The whole range of `strictness` moves the threshold by so much, in log odds of "unknown".
-STRICTNESS_RANGE = 8.0
+STRICTNESS_RANGE = 6.0
 # The `level` that goes with `VIT_B_BACKGROUND`.
 VIT_B_LEVEL = 0.25
 # ViT-B's width, and a mean cosine between images and names that it stays above.
