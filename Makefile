@@ -5,7 +5,7 @@ RUN = "$(UV)" run --no-sync
 
 # Benchmarks that time something run alone. The others run BENCH_JOBS at once, on a thread each.
 BENCH_JOBS ?= 2
-TIMED = costa_speed photo_speed qisk_speed
+TIMED = costa_cameras costa_speed photo_speed qisk_speed
 UNTIMED = $(filter-out %_data $(TIMED) openset_fit,$(basename $(notdir $(wildcard benchmarks/*_*.py))))
 BENCH = UV="$(UV)" SHIFTKIT_CACHE="$(CURDIR)/out/bench/cache" $(RUN) python
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
