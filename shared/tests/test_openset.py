@@ -58,7 +58,7 @@ def test_look_alikes_are_rejected_and_a_clean_stream_is_kept(given, share):
     np.testing.assert_allclose(p.sum(1), 1, atol=1e-4)
     right = p.argmax(1) == np.minimum(kinds, CLASSES)
     assert right[kinds < CLASSES].mean() > 0.95
-    assert not share or right[kinds >= CLASSES].mean() > 0.75
+    assert not share or right[kinds >= CLASSES].mean() > 0.9
 
 
 @pytest.mark.parametrize("breadth", BREADTHS)

@@ -133,7 +133,7 @@ def test_a_second_pass_learns_nothing(world, task):
     before = method.state_dict()
     first = method.revisit(costa.Batch(images))
     np.testing.assert_equal(method.state_dict(), before)
-    np.testing.assert_array_equal(method.revisit(costa.Batch(images))[:4], first[:4])
+    np.testing.assert_equal(list(method.revisit(costa.Batch(images))), list(first))
 
 
 def test_a_second_view_tells_apart_what_the_first_cannot(world):
