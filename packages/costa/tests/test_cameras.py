@@ -240,3 +240,8 @@ def test_piped_paths_join_the_camera_of_an_earlier_card(classify, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines)))
     classify("-", "--state", "s.npz")
     assert [row["camera"] for row in read()] == ["CAM01", "stream/green"]
+
+
+@pytest.mark.parametrize("gap", ["30", "1000000000s", "999999999w"])
+def test_a_gap_that_is_no_usable_time_is_refused(refused, gap):
+    assert "--gap takes" in refused("costa", "records", "s.npz", "--gap", gap)

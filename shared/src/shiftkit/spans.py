@@ -3,7 +3,7 @@
 import re
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h|d|w)")
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|min|h|d|w)")
 
 
 def seconds_in(text: str) -> float | None:

@@ -15,6 +15,7 @@ from .._shared.outputs import check_kind, table_with
 from .._shared.spans import seconds_in
 from .._shared.state import locked
 
+_LONGEST_GAP_SECONDS = 1e9  # 31 years; a timedelta overflows on much more
 State = Annotated[Path, typer.Argument(help="The state that costa classify kept.")]
 
 
@@ -81,7 +82,7 @@ def records(
     from ..classify.labelling.state import load_sightings
     from ..classify.records import records_of, undated_path
 
-    if (seconds := seconds_in(gap)) is None:
+    if (seconds := seconds_in(gap)) is None or seconds >= _LONGEST_GAP_SECONDS:
         raise InputError(f"--gap takes a time such as 90s, 30m or 1h, not {gap!r}.")
     cli.check_outputs(out, json, report, inputs=[state])
     check_kind(out, table_with("Station"))

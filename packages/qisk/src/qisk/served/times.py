@@ -1,7 +1,6 @@
 """The stream's clock, lengths of waiting in rows or in time, and moments as seconds."""
 
 import math
-import re
 import warnings
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,15 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._shared.errors import InputError
+from .._shared.spans import seconds_in
 from ..core.state import Stateful
 from .rows import Row
-
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_SPAN = re.compile(r"(\d+)|(\d+(?:\.\d+)?) ?(s|m|min|h|d|w)")
 
 # A step of this many waits, and as many times the longest so far, needs a second row to confirm it.
 DOUBTFUL_STEP = 10
 ROWS_TO_TURN_BACK = 20
+DAY_SECONDS = 86_400
 
 
 class Span(NamedTuple):
@@ -37,13 +35,14 @@ class Span(NamedTuple):
         """
         if isinstance(value, timedelta) and value >= timedelta():
             return cls(value.total_seconds(), True)
-        if not (match := _SPAN.fullmatch(str(value).strip())):
+        if (text := str(value).strip()).isdecimal():
+            return cls(int(text), False)
+        if (seconds := seconds_in(text)) is None:
             raise InputError(
                 f"{name} takes a number of rows, or a time such as 90s, 30m, 6h, 2d or 1w, "
                 f"not {value!r}."
             )
-        rows, amount, unit = match.groups()
-        return cls(int(rows), False) if rows else cls(float(amount) * _SECONDS[unit], True)
+        return cls(seconds, True)
 
     def __str__(self) -> str:
         return f"{self.amount:.15g}{'s' if self.is_time else ''}"
@@ -60,7 +59,7 @@ class Reveal(NamedTuple):
     @property
     def wait(self) -> float:
         """About how many seconds a label takes; infinite if it does not go by the clock."""
-        return (self.delay or _SECONDS["d"]) if self.is_time else math.inf
+        return (self.delay or DAY_SECONDS) if self.is_time else math.inf
 
     def due(self, i: int, serial: int, time: float) -> float:
         """Return the time, or the number of rows served, at which row `i` gets its label."""
